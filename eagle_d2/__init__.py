@@ -1,0 +1,23 @@
+"""Cross-view semantic segmentation on Detectron2: street labels in, drone masks out."""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `--help` and `eagle_d2.geodesic` do not load Detectron2.
+_PUBLIC_MODULES = {
+    "add_eagle_config": "config",
+    "load_config": "config",
+    "EAGLE": "modeling",
+    "CrossViewAdaptationHook": "engine",
+    "Trainer": "engine",
+    "SegmentationEvaluator": "evaluation",
+}
+__all__ = list(_PUBLIC_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC_MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_PUBLIC_MODULES[name]}"), name)

@@ -1,0 +1,37 @@
+"""The `eagle-d2` command. Commands import their heavy parts when run, so that help is instant."""
+
+import argparse
+import importlib.util
+import sys
+from collections.abc import Sequence
+
+from eagle_d2 import __version__
+from eagle_d2.errors import InputError
+
+from . import check_data, train
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="eagle-d2", description="Segment drone footage, having trained on street labels."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for name, module in {"train": train, "check-data": check_data}.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(execute=module.execute)
+    options = parser.parse_args(arguments)
+    if importlib.util.find_spec("detectron2") is None:
+        return _fail("Detectron2 is not installed. `make env` builds an environment that has it.")
+    try:
+        return options.execute(options)
+    except (InputError, OSError) as error:
+        return _fail(str(error))
+    except KeyboardInterrupt:
+        return 130
+
+
+def _fail(message: str) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return 1

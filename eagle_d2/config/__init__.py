@@ -1,0 +1,7 @@
+"""Config keys, and the loading and checking of config files."""
+
+from .defaults import add_eagle_config
+from .loading import load_config
+from .validation import flatten
+
+__all__ = ["add_eagle_config", "flatten", "load_config"]

@@ -1,0 +1,64 @@
+"""The random resize, crop, flip and colour change of training frames."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from .classes import IGNORE
+
+_PADDING_COLOUR = (124, 116, 104)  # ImageNet's mean, which most backbones map to zero
+
+
+@dataclass(frozen=True)
+class RandomCrop:
+    size: tuple[int, int]  # height, width
+    short_edge: tuple[int, int]  # the frame is first scaled to a short edge drawn from this range
+    flip: bool = True
+    colour_jitter: float = 0
+
+    def __call__(
+        self, image: np.ndarray, labels: np.ndarray, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A frame smaller than the crop is padded, and its padding labelled as ignored."""
+        scale = random.uniform(*self.short_edge) / min(labels.shape)
+        # The window is cut before scaling, so a 4K frame is never resized whole.
+        (rows, to_rows), (columns, to_columns) = (
+            _window(length, crop, scale, random)
+            for length, crop in zip(labels.shape, self.size, strict=True)
+        )
+        size = (to_columns.stop - to_columns.start, to_rows.stop - to_rows.start)
+        image_crop = np.full((*self.size, 3), _PADDING_COLOUR, np.uint8)
+        image_crop[to_rows, to_columns] = self._jitter(resize(image[rows, columns], size), random)
+        label_crop = np.full(self.size, IGNORE, np.uint8)
+        label_crop[to_rows, to_columns] = cv2.resize(
+            labels[rows, columns], size, interpolation=cv2.INTER_NEAREST_EXACT
+        )
+        if self.flip and random.random() < 0.5:
+            return image_crop[:, ::-1], label_crop[:, ::-1]
+        return image_crop, label_crop
+
+    def _jitter(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        if not self.colour_jitter:
+            return image
+        brightness, contrast, saturation = 1 + self.colour_jitter * random.uniform(-1, 1, 3)
+        mixing = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) / 3)
+        offset = np.full((3, 1), brightness * (1 - contrast) * image.mean())
+        return cv2.transform(image, np.hstack([mixing, offset]))
+
+
+def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """To (width, height), without aliasing."""
+    shrinks = size[0] < image.shape[1]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def _window(
+    length: int, crop: int, scale: float, random: np.random.Generator
+) -> tuple[slice, slice]:
+    """Along one axis: the part of the frame to take, and the part of the crop that it fills."""
+    filled = int(np.clip(round(length * scale), 1, crop))
+    taken = int(np.clip(round(filled / scale), 1, length))
+    start = int(random.integers(length - taken + 1))
+    offset = int(random.integers(crop - filled + 1))
+    return slice(start, start + taken), slice(offset, offset + filled)

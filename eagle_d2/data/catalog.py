@@ -1,0 +1,194 @@
+"""Data sets by name: where their files lie, and how images pair with labels."""
+
+import difflib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from detectron2.data import DatasetCatalog, MetadataCatalog
+
+from eagle_d2.errors import InputError, bullet_list
+
+from .classes import IGNORE, ClassSet
+from .images import IMAGE_EXTENSIONS, read_image
+from .labels import LabelFormat
+
+CAR_VIEW, DRONE_VIEW = "car", "drone"
+
+
+class Frame(NamedTuple):
+    image: str
+    label: str | None = None
+    label_format: LabelFormat | None = None
+
+    def read(self, classes: ClassSet) -> tuple[np.ndarray, np.ndarray | None]:
+        """The image (H, W, 3) and, if there are any, its class indices (H, W)."""
+        image = read_image(self.image)
+        labels = self.read_labels(classes)
+        if labels is not None and labels.shape != image.shape[:2]:
+            raise InputError(
+                f"{self.label}: the label is {labels.shape[1]}x{labels.shape[0]}, "
+                f"but its image {self.image} is {image.shape[1]}x{image.shape[0]}"
+            )
+        return image, labels
+
+    def read_labels(self, classes: ClassSet) -> np.ndarray | None:
+        if self.label is None or self.label_format is None:
+            return None
+        return self.label_format.read(self.label, classes)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One way in which a split is laid out.
+
+    Folders are relative to the data set's root, may hold `*`, and are searched with their
+    subfolders. An image pairs with the label of the same relative name, less suffix and extension.
+    """
+
+    images: str
+    labels: str | None = None
+    label_format: LabelFormat | None = None
+    image_suffix: str = ""
+    label_suffix: str = ""
+    in_split: Callable[[str], bool] | None = None  # by name, where one folder holds all splits
+
+
+@dataclass
+class Listing:
+    frames: list[Frame]
+    skipped: list[str] = field(default_factory=list)  # files known to be bad in the download
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    # A folder under DETECTRON2_DATASETS, an absolute one, or a function that gives one.
+    root: str | Callable[[], Path]
+    layouts: Sequence[Layout]  # the first one found on disk is used
+    view: str = CAR_VIEW
+    known_bad: frozenset[str] = frozenset()
+
+    def frames(self, labelled: bool) -> list[Frame]:
+        listing = self.list_files(labelled)
+        if listing.problems:
+            raise InputError(f"Data set {self.name}:{bullet_list(listing.problems)}")
+        return listing.frames
+
+    @property
+    def has_labels(self) -> bool:
+        return any(layout.labels is not None for layout in self.layouts)
+
+    def list_files(self, labelled: bool) -> Listing:
+        """Without `labelled`, label folders are not looked at and need not exist."""
+        root, layout = self._locate(labelled)
+        listing = Listing([])
+        # Where labels lie beside the images, only their suffix tells them apart.
+        not_images = layout.label_suffix if layout.labels == layout.images else ""
+        images = _find_files(root, layout.images, layout.image_suffix, listing, not_images)
+        images = {key: images[key] for key in filter(layout.in_split, images)}
+        if not images:
+            raise InputError(f"Data set {self.name}: no images in {root / layout.images}")
+        bad_images = self.known_bad & images.keys()
+        listing.skipped += [images.pop(key) for key in sorted(bad_images)]
+        if not labelled:
+            listing.frames = [Frame(images[key]) for key in sorted(images)]
+            return listing
+
+        labels = _find_files(root, str(layout.labels), layout.label_suffix, listing)
+        labels = {key: labels[key] for key in filter(layout.in_split, labels)}
+        for key in sorted(images):
+            if key in labels:
+                listing.frames.append(Frame(images[key], labels[key], layout.label_format))
+            else:
+                listing.problems.append(f"{images[key]}: no label in {root / str(layout.labels)}")
+        orphans = sorted(labels[key] for key in labels.keys() - images.keys() - self.known_bad)
+        # Some BDD100K downloads hold a stray mask in place of each known bad frame's own.
+        if len(orphans) <= len(bad_images - labels.keys()):
+            listing.skipped += orphans
+        else:
+            listing.problems += [f"{path}: no image in {root / layout.images}" for path in orphans]
+        return listing
+
+    def _locate(self, labelled: bool) -> tuple[Path, Layout]:
+        if labelled and not self.has_labels:
+            raise InputError(f"Data set {self.name} has no labels; it can only be a target.")
+        root = self.root() if callable(self.root) else datasets_root() / self.root
+        if not root.is_dir():
+            raise InputError(
+                f"Data set {self.name}: the folder {root} does not exist. Set DETECTRON2_DATASETS "
+                "to the folder that holds the data sets (see datasets/README.md)."
+            )
+        expected = []
+        for layout in self.layouts:
+            folders = [layout.images, str(layout.labels)] if labelled else [layout.images]
+            if all(_match_folders(root, folder) for folder in folders):
+                return root, layout
+            expected.append(" and ".join(str(root / folder) for folder in folders))
+        raise InputError(f"Data set {self.name}: folders missing. Expected:{bullet_list(expected)}")
+
+
+def datasets_root() -> Path:
+    return Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
+
+
+def _match_folders(root: Path, pattern: str) -> list[Path]:
+    candidates = sorted(root.glob(pattern)) if "*" in pattern else [root / pattern]
+    return [folder for folder in candidates if folder.is_dir()]
+
+
+def _find_files(
+    root: Path, pattern: str, suffix: str, listing: Listing, unless_suffix: str = ""
+) -> dict[str, str]:
+    """Paths by pairing key. Hidden files, such as the `._name` ones of macOS, are passed over."""
+    found: dict[str, str] = {}
+    for folder in _match_folders(root, pattern):
+        # UAVid repeats its file names in every sequence, so what `*` matched is part of the key.
+        parts = zip(folder.parts[len(root.parts) :], Path(pattern).parts, strict=False)
+        prefix = "".join(f"{part}/" for part, wanted in parts if "*" in wanted)
+        top = os.path.join(folder, "")
+        for directory, subfolders, names in os.walk(top, followlinks=True):
+            subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+            for name in sorted(names):
+                stem, extension = os.path.splitext(name)
+                if (
+                    name.startswith(".")
+                    or extension.lower() not in IMAGE_EXTENSIONS
+                    or not stem.endswith(suffix)
+                    or (unless_suffix and stem.endswith(unless_suffix))
+                ):
+                    continue
+                key = prefix + os.path.join(directory[len(top) :], stem.removesuffix(suffix))
+                path = os.path.join(directory, name)
+                if found.setdefault(key, path) != path:
+                    listing.problems.append(f"{path}: has the same name as {found[key]}")
+    return found
+
+
+_DATASETS: dict[str, Dataset] = {}
+
+
+def register_dataset(dataset: Dataset) -> None:
+    """Add or replace a data set, here and in Detectron2's catalogs. Reads no file."""
+
+    def records() -> list[dict[str, str]]:
+        return [
+            {"file_name": frame.image} | ({"sem_seg_file_name": frame.label} if frame.label else {})
+            for frame in dataset.frames(dataset.has_labels)
+        ]
+
+    _DATASETS[dataset.name] = dataset
+    DatasetCatalog.pop(dataset.name, None)
+    DatasetCatalog.register(dataset.name, records)
+    MetadataCatalog.get(dataset.name).set(evaluator_type="sem_seg", ignore_label=IGNORE)
+
+
+def get_dataset(name: str) -> Dataset:
+    if name not in _DATASETS:
+        similar = difflib.get_close_matches(str(name), _DATASETS) or sorted(_DATASETS)
+        raise InputError(f"Unknown data set {name!r}. Did you mean: {', '.join(similar)}?")
+    return _DATASETS[name]

@@ -1,0 +1,14 @@
+"""SYNTHIA-RAND-CITYSCAPES (Ros et al. 2016)."""
+
+from ..catalog import Dataset, Layout, register_dataset
+from ..labels import LabelFormat
+
+_CATEGORIES = (
+    "ignore", "sky", "building", "road", "sidewalk", "fence", "vegetation", "pole", "car",
+    "traffic sign", "person", "bicycle", "motorcycle", "ignore", "ignore", "traffic light",
+    "terrain", "rider", "truck", "bus", "train", "wall", "lane marking",
+)  # fmt: skip
+_FORMAT = LabelFormat(dict(enumerate(_CATEGORIES)), id_channel=0)
+
+_LAYOUTS = [Layout(f"{top}RGB", f"{top}GT/LABELS", _FORMAT) for top in ("RAND_CITYSCAPES/", "")]
+register_dataset(Dataset("synthia_train", "synthia", _LAYOUTS))

@@ -1,0 +1,15 @@
+"""The error that users see as one message, without a traceback."""
+
+from collections.abc import Sequence
+
+
+class InputError(Exception):
+    """A file or setting that the user can put right. The message names it and the cause."""
+
+
+def bullet_list(lines: Sequence[str], limit: int = 10) -> str:
+    """Indented lines to append to a message, cut off after `limit`."""
+    shown = list(lines[:limit])
+    if len(lines) > limit:
+        shown.append(f"... and {len(lines) - limit} more")
+    return "".join(f"\n  {line}" for line in shown)

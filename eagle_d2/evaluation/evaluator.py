@@ -1,0 +1,116 @@
+"""A Detectron2 evaluator that keeps one confusion matrix, whatever the number of frames."""
+
+import io
+import itertools
+import json
+import logging
+import tempfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from detectron2.evaluation import DatasetEvaluator
+from detectron2.utils import comm
+from PIL import Image
+from pycocotools import mask as run_length
+
+from eagle_d2.data import ClassSet, get_dataset, read_image
+from eagle_d2.errors import InputError
+from eagle_d2.storage import atomic_path
+
+from .pictures import comparison_row, comparison_sheet
+from .scores import Scores, count_confusion
+
+logger = logging.getLogger(__name__)
+
+_PICTURED_FRAMES = 4
+
+
+class SegmentationEvaluator(DatasetEvaluator):
+    """Scores `sem_seg` outputs against a registered data set, at its labels' full size.
+
+    With `output_dir`, it also writes `predictions.png` there and, if `save_predictions` is set,
+    `sem_seg_predictions.json`. After `evaluate`, the main process has the details in `scores`.
+    """
+
+    def __init__(
+        self,
+        dataset_name: str,
+        classes: ClassSet | None = None,
+        output_dir: str | Path | None = None,
+        save_predictions: bool = False,
+    ) -> None:
+        self._name = dataset_name
+        self._classes = classes or ClassSet()
+        self._output_dir = Path(output_dir) if output_dir else None
+        self._save_predictions = save_predictions and self._output_dir is not None
+        frames = get_dataset(dataset_name).frames(labelled=True)
+        self._frames = {frame.image: frame for frame in frames}
+        spread = np.linspace(0, len(frames) - 1, _PICTURED_FRAMES).astype(int)
+        self._pictured = {frames[index].image for index in spread} if output_dir else set()
+        self.reset()
+
+    def reset(self) -> None:
+        self.scores = Scores(self._classes, np.zeros((len(self._classes),) * 2, np.int64))
+        self._rows: dict[str, list[Image.Image]] = {}
+        self._encoded: IO[str] | None = None  # run-length masks wait on disk, one a line
+
+    def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
+        for record, output in zip(inputs, outputs, strict=True):
+            frame = self._frames[record["file_name"]]
+            labels = frame.read_labels(self._classes)
+            assert labels is not None
+            expected = (len(self._classes), *labels.shape)
+            if output["sem_seg"].shape != expected:
+                raise InputError(
+                    f"{frame.label}: needs scores of shape {expected} (classes, height, width), "
+                    f"but the model gave {tuple(output['sem_seg'].shape)}."
+                )
+            # On a CPU, `max` is several times faster than `argmax` along the first dimension.
+            predictions = output["sem_seg"].max(0).indices.byte().cpu().numpy()
+            self.scores.confusion[:] += count_confusion(labels, predictions, len(self._classes))
+            if frame.image in self._pictured:
+                image = read_image(frame.image)
+                self._rows[frame.image] = comparison_row(image, predictions, labels, self._classes)
+            if self._save_predictions:
+                self._encode(frame.image, predictions)
+
+    def evaluate(self) -> dict[str, dict[str, float]]:
+        gathered = comm.gather((self.scores.confusion, self._rows))
+        if self._output_dir and self._save_predictions:
+            self._write_encoded(self._output_dir / "sem_seg_predictions.json")
+        if not comm.is_main_process():
+            return {}
+        self.scores = Scores(self._classes, np.sum([confusion for confusion, _ in gathered], 0))
+        logger.info("Scores on %s:\n%s", self._name, self.scores.table())
+        rows = {name: row for _, part in gathered for name, row in part.items()}
+        if self._output_dir and rows:
+            picture = self._output_dir / "predictions.png"
+            with atomic_path(picture) as path:
+                comparison_sheet([rows[name] for name in sorted(rows)], self._classes).save(path)
+            logger.info("Frames, predictions and labels: %s", picture)
+        return {"sem_seg": self.scores.scalars()}
+
+    def _encode(self, file_name: str, predictions: np.ndarray) -> None:
+        if self._encoded is None:
+            self._encoded = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
+        by_column = np.asfortranarray(predictions)
+        for index in np.flatnonzero(np.bincount(predictions.ravel())):
+            mask = run_length.encode((by_column == index).astype(np.uint8))
+            mask["counts"] = mask["counts"].decode()
+            entry = {"file_name": file_name, "category_id": int(index), "segmentation": mask}
+            print(json.dumps(entry), file=self._encoded)
+
+    def _write_encoded(self, destination: Path) -> None:
+        """The main process streams its own masks, and then those of each other process."""
+        own, self._encoded = self._encoded or io.StringIO(), None
+        with own:
+            own.seek(0)
+            others = comm.gather([] if comm.is_main_process() else list(own))
+            if not comm.is_main_process():
+                return
+            with atomic_path(destination) as path, path.open("w", encoding="utf-8") as file:
+                file.write("[")
+                for number, line in enumerate(itertools.chain(own, *others)):
+                    file.write(f",{line}" if number else line)
+                file.write("]\n")

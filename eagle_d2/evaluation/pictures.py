@@ -1,0 +1,62 @@
+"""Frames, predictions and labels side by side."""
+
+import colorsys
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from eagle_d2.data import IGNORE, OTHER, ClassSet
+from eagle_d2.data.datasets.uavid import COLOURS
+
+_PANEL_WIDTH, _MARGIN, _LINE = 480, 6, 26
+_NAMED_COLOURS = COLOURS | {
+    "car": COLOURS["static car"],
+    "terrain": COLOURS["low vegetation"],
+    "person": (255, 200, 0),  # UAVid's own is lost beside its greens
+    OTHER: COLOURS["clutter"],
+}
+
+
+def class_palette(classes: ClassSet) -> np.ndarray:
+    """(256, 3) RGB by class index. Ignored pixels are white."""
+    palette = np.full((IGNORE + 1, 3), 255, np.uint8)
+    for index, name in enumerate(classes.names):
+        spread_hue = np.multiply(colorsys.hsv_to_rgb(index * 0.618 % 1, 0.65, 0.95), 255)
+        palette[index] = _NAMED_COLOURS.get(name, spread_hue)
+    return palette
+
+
+def comparison_row(
+    image: np.ndarray, predictions: np.ndarray, labels: np.ndarray, classes: ClassSet
+) -> list[Image.Image]:
+    size = (_PANEL_WIDTH, max(round(_PANEL_WIDTH * image.shape[0] / image.shape[1]), 1))
+    masks = (
+        Image.fromarray(mask).resize(size, Image.Resampling.NEAREST)
+        for mask in (predictions, labels)
+    )
+    coloured = (Image.fromarray(class_palette(classes)[np.asarray(mask)]) for mask in masks)
+    return [Image.fromarray(image).resize(size), *coloured]
+
+
+def comparison_sheet(rows: Sequence[list[Image.Image]], classes: ClassSet) -> Image.Image:
+    pitch, legend_columns = _PANEL_WIDTH + _MARGIN, 9
+    legend_height = _LINE * -(-len(classes) // legend_columns)
+    height = _LINE + sum(row[0].height + _MARGIN for row in rows) + legend_height
+    sheet = Image.new("RGB", (3 * pitch + _MARGIN, height), "white")
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
+    for column, title in enumerate(("frame", "prediction", "label")):
+        draw.text((_MARGIN + column * pitch, 3), title, "black", font)
+    top = _LINE
+    for row in rows:
+        for column, panel in enumerate(row):
+            sheet.paste(panel, (_MARGIN + column * pitch, top))
+        top += row[0].height + _MARGIN
+    for index, (name, colour) in enumerate(
+        zip(classes.names, class_palette(classes), strict=False)
+    ):
+        line, column = divmod(index, legend_columns)
+        x, y = _MARGIN + column * (3 * pitch // legend_columns), top + line * _LINE
+        draw.rectangle((x, y, x + 18, y + 18), tuple(colour))
+        draw.text((x + 24, y), name, "black", font)
+    return sheet

@@ -1,0 +1,69 @@
+"""IoU scores from a confusion matrix. All are percentages."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eagle_d2.data import IGNORE, ClassSet
+
+
+def count_confusion(labels: np.ndarray, predictions: np.ndarray, class_count: int) -> np.ndarray:
+    """(C, C) pixel counts: a row for each label and a column for each prediction."""
+    pairs = labels.astype(np.uint16) * class_count + predictions
+    counts = np.bincount(pairs.ravel(), minlength=(IGNORE + 1) * class_count)
+    return counts.reshape(-1, class_count)[:class_count]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A class that is neither labelled nor predicted has no IoU, and is left out of the means.
+
+    One that is only predicted scores 0. `other` is never in a mean.
+    """
+
+    classes: ClassSet
+    confusion: np.ndarray
+
+    def iou(self, lenient: bool = False) -> dict[str, float]:
+        """Lenient scores pass over the pixels that are labelled `other`."""
+        names = self.classes.scored if lenient else self.classes.names
+        counted = self.confusion[: len(names)]
+        hits = counted.diagonal()
+        unions = counted.sum(1) + counted.sum(0)[: len(names)] - hits
+        return {
+            name: float(100 * hit / union) if union else math.nan
+            for name, hit, union in zip(names, hits, unions, strict=True)
+        }
+
+    def averaged_classes(self, lenient: bool = False) -> list[str]:
+        iou = self.iou(lenient)
+        return [name for name in self.classes.scored if not math.isnan(iou[name])]
+
+    def mean_iou(self, lenient: bool = False) -> float:
+        iou, names = self.iou(lenient), self.averaged_classes(lenient)
+        return sum(iou[name] for name in names) / len(names) if names else math.nan
+
+    def scalars(self) -> dict[str, float]:
+        """Named as in Detectron2. Those that have no value are left out."""
+        means = {"mIoU": self.mean_iou(), "mIoU_lenient": self.mean_iou(lenient=True)}
+        scalars = means | {f"IoU-{name}": value for name, value in self.iou().items()}
+        return {name: value for name, value in scalars.items() if not math.isnan(value)}
+
+    def to_json(self) -> dict[str, Any]:
+        return self.scalars() | {
+            "classes": self.classes.names,
+            "averaged_classes": self.averaged_classes(),
+            "confusion_matrix": self.confusion.tolist(),
+        }
+
+    def table(self) -> str:
+        strict, lenient = (
+            self.iou(lenient) | {"mean IoU": self.mean_iou(lenient)} for lenient in (False, True)
+        )
+        width = max(map(len, strict))
+        lines = [f"{'':{width}}  strict  lenient"] + [
+            f"{name:{width}}  {strict[name]:6.1f}  {lenient[name]:7.1f}" for name in lenient
+        ]
+        return "\n".join(lines)

@@ -1,0 +1,108 @@
+"""Cross-view distances: EAGLE's geodesic flow metric (Eq. 8-13) and its Euclidean ablation.
+
+Shapes: D is the vector length, N a subspace's rank, R the smaller of the two ranks.
+"""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+# Below this angle the closed forms cancel badly, and two series terms are exact to 1e-10.
+_SMALL_ANGLE = 5e-3
+
+
+class Metric(Protocol):
+    def distance(self, x: Tensor, y: Tensor) -> Tensor:
+        """All distances between x (..., B, D) and y (..., M, D): (..., B, M), within [0, 2]."""
+
+
+class GeodesicFlow:
+    """One minus the cosine of two vectors, projected along the geodesic between two subspaces.
+
+    The bases are (..., D, N) with orthonormal columns; leading dimensions broadcast. Their ranks
+    may differ, and then the R closest pairs of directions are used. Gradients reach the vectors,
+    not the bases. The long products run in the bases' dtype, also under autocast, so 16-bit bases
+    trade a little accuracy for speed and memory.
+
+    The paper's D x D matrix Q is never formed. With the thin SVD Psᵀ Pt = U cos(ω) Vᵀ,
+    a = x Ps U and b = x Pt V, Eq. 10 is Σ p (a a' + b b') + q (a b' + b a'), which is the plain
+    inner product of the embeddings [√((p+q)/2) (a+b), √((p-q)/2) (a-b)].
+    """
+
+    def __init__(self, source_basis: Tensor, target_basis: Tensor) -> None:
+        if min(source_basis.ndim, target_basis.ndim) < 2 or (
+            source_basis.shape[-2] != target_basis.shape[-2]
+        ):
+            raise ValueError(
+                "Bases must be (..., D, N) with the same D, but are "
+                f"{tuple(source_basis.shape)} and {tuple(target_basis.shape)}."
+            )
+        self.source_basis = source_basis.detach()
+        self.target_basis = target_basis.detach()
+        dtype = torch.promote_types(source_basis.dtype, torch.float32)
+        with _no_autocast(source_basis):
+            overlap = self.source_basis.mT.to(dtype) @ self.target_basis.to(dtype)
+            source_axes, cosines, target_axes = torch.linalg.svd(
+                overlap.double(), full_matrices=False
+            )
+        self.angles = cosines.clamp(max=1).acos()  # (..., R), ascending
+        same, cross = _flow_integrals(self.angles[..., None, :])
+        even, odd = ((same + cross) / 2).sqrt(), ((same - cross) / 2).sqrt()
+        # (..., N, 2R): from coordinates in a basis to the embedding
+        self._source_map = torch.cat([source_axes * even, source_axes * odd], -1).to(dtype)
+        self._target_map = torch.cat([target_axes.mT * even, -target_axes.mT * odd], -1).to(dtype)
+
+    def embed(self, x: Tensor) -> Tensor:
+        """(..., B, D) to (..., B, 2R). Inner products of embeddings are Eq. 10."""
+        if x.shape[-1] != self.source_basis.shape[-2]:
+            raise ValueError(
+                f"Vectors have length {x.shape[-1]}, but the bases have "
+                f"D = {self.source_basis.shape[-2]}."
+            )
+        dtype = self._source_map.dtype
+        with _no_autocast(x):
+            x = x.to(self.source_basis.dtype)
+            in_source = (x @ self.source_basis).to(dtype)
+            in_target = (x.to(self.target_basis.dtype) @ self.target_basis).to(dtype)
+            return in_source @ self._source_map + in_target @ self._target_map
+
+    def distance(self, x: Tensor, y: Tensor) -> Tensor:
+        """Eq. 13. A vector with no part in either subspace is at distance 1 from all others."""
+        with _no_autocast(x):
+            return (1 - _unit(self.embed(x)) @ _unit(self.embed(y)).mT).clamp(0, 2)
+
+
+class Euclidean:
+    """The distance between vectors scaled to unit length, so that its range is the geodesic's."""
+
+    def distance(self, x: Tensor, y: Tensor) -> Tensor:
+        dtype = torch.promote_types(x.dtype, torch.float32)
+        with _no_autocast(x):
+            # The shortcut through inner products loses half the digits of a small distance.
+            return torch.cdist(
+                _unit(x.to(dtype)), _unit(y.to(dtype)), compute_mode="donot_use_mm_for_euclid_dist"
+            )
+
+
+def _flow_integrals(angles: Tensor) -> tuple[Tensor, Tensor]:
+    """p and q: the integrals over the path of a pair's squared weight and of its two weights."""
+    small = angles < _SMALL_ANGLE
+    safe = angles.masked_fill(small, 1)
+    denominator = 2 * safe.sin() ** 2
+    same = (1 - (2 * safe).sin() / (2 * safe)) / denominator
+    cross = (safe.sin() / safe - safe.cos()) / denominator
+    return (
+        torch.where(small, 1 / 3 + 2 * angles**2 / 45, same),
+        torch.where(small, 1 / 6 + 7 * angles**2 / 180, cross),
+    )
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    """Zero vectors stay zero, with a zero gradient; `F.normalize` would give them 1e12."""
+    length = torch.linalg.vector_norm(vectors, dim=-1, keepdim=True)
+    return vectors / length.masked_fill(length == 0, torch.inf)
+
+
+def _no_autocast(tensor: Tensor) -> torch.autocast:
+    return torch.autocast(tensor.device.type, enabled=False)

@@ -1,0 +1,8 @@
+"""Networks. Importing this registers the backbones and meta-architectures with Detectron2."""
+
+from .backbone import TimmBackbone
+from .meta_arch.eagle import EAGLE
+from .prompts import ViewPrompts
+from .segmenter import Outputs, Segmenter
+
+__all__ = ["EAGLE", "Outputs", "Segmenter", "TimmBackbone", "ViewPrompts"]

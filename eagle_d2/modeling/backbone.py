@@ -1,0 +1,127 @@
+"""Any timm model as a Detectron2 backbone with four levels, `res2` to `res5`."""
+
+from typing import Self
+
+import timm
+import torch
+from detectron2.config import CfgNode
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import BACKBONE_REGISTRY, Backbone
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from eagle_d2.errors import InputError
+
+from .pretrained import fetching_weights
+
+LEVELS = ("res2", "res3", "res4", "res5")
+
+# Transformers that are built for one input size, unless told otherwise.
+_FREE_INPUT_SIZE = {
+    "vision_transformer": {"dynamic_img_size": True},
+    "deit": {"dynamic_img_size": True},
+    "eva": {"dynamic_img_size": True},
+    "swin_transformer": {"strict_img_size": False},
+    "swin_transformer_v2": {"strict_img_size": False},
+}
+
+
+@BACKBONE_REGISTRY.register()
+class TimmBackbone(Backbone):
+    """Takes RGB from 0 to 255 at any size, and normalises it as the timm model was trained.
+
+    Images are resized, not padded, to a size that the model divides evenly. So every level covers
+    exactly the image, and nothing downstream has to track padding.
+    """
+
+    def __init__(self, cfg: CfgNode, input_shape: ShapeSpec | None = None) -> None:
+        super().__init__()
+        options = cfg.MODEL.TIMM
+        self.model = _create_model(options.NAME, options.WEIGHTS)
+        self.frozen: bool = options.FROZEN
+        self.frozen_statistics: bool = options.FROZEN_BATCH_NORM
+        self.model.requires_grad_(not self.frozen)
+        for name in ("mean", "std"):
+            values = 255 * torch.tensor(self.model.pretrained_cfg[name]).view(3, 1, 1)
+            self.register_buffer(f"pixel_{name}", values, persistent=False)
+
+        channels, strides = self.model.feature_info.channels(), self.model.feature_info.reduction()
+        self._channels_last = str(getattr(self.model, "output_fmt", "")).endswith("NHWC")
+        self.pyramid = None
+        if len(set(strides)) == 1:
+            self.pyramid = _TokenPyramid(sum(channels), options.PYRAMID_CHANNELS)
+            channels = [options.PYRAMID_CHANNELS] * len(LEVELS)
+            strides = [strides[0] * factor for factor in (0.25, 0.5, 1, 2)]
+        self._out_features = list(LEVELS)
+        self._out_feature_channels = dict(zip(LEVELS, channels, strict=True))
+        self._out_feature_strides = dict(zip(LEVELS, map(round, strides), strict=True))
+        for module in self._batch_norms() if self.frozen_statistics else ():
+            module.requires_grad_(False)
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.frozen:
+            self.model.eval()
+        for module in self._batch_norms() if self.frozen_statistics else ():
+            module.eval()
+        return self
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return (images - self.pixel_mean) / self.pixel_std
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        images = self.normalise(images).contiguous(memory_format=torch.channels_last)
+        stride = self._out_feature_strides[LEVELS[-1]]
+        size = tuple(max(round(length / stride), 1) * stride for length in images.shape[-2:])
+        if size != images.shape[-2:]:
+            images = F.interpolate(images, size, mode="bilinear")
+        maps = self.model(images)
+        if self._channels_last:
+            maps = [level.permute(0, 3, 1, 2) for level in maps]
+        if self.pyramid is not None:
+            maps = self.pyramid(maps)
+        return dict(zip(LEVELS, maps, strict=True))
+
+    def _batch_norms(self) -> list[nn.Module]:
+        return [module for module in self.model.modules() if isinstance(module, nn.BatchNorm2d)]
+
+
+class _TokenPyramid(nn.Module):
+    """Four scales from the last blocks of a plain vision transformer, in the manner of ViTDet."""
+
+    def __init__(self, in_channels: int, channels: int) -> None:
+        super().__init__()
+        self.merge = nn.Linear(in_channels, channels)
+        self.upsample = nn.ModuleList(
+            nn.Sequential(nn.GELU(), nn.ConvTranspose2d(channels, channels, 2, 2)) for _ in range(2)
+        )
+
+    def forward(self, blocks: list[Tensor]) -> list[Tensor]:
+        tokens = [F.layer_norm(block.permute(0, 2, 3, 1), block.shape[1:2]) for block in blocks]
+        base = self.merge(torch.cat(tokens, -1)).permute(0, 3, 1, 2)
+        maps = [base, F.avg_pool2d(base, 2)]
+        for upsample in self.upsample:
+            finer = F.interpolate(maps[0], scale_factor=2, mode="bilinear") + upsample(maps[0])
+            maps.insert(0, finer)
+        return maps
+
+
+def _create_model(name: str, weights: str) -> nn.Module:
+    if not timm.is_model(name):
+        raise InputError(f"MODEL.TIMM.NAME: timm has no model {name!r}.")
+    options: dict[str, object] = {}
+    for family, family_options in _FREE_INPUT_SIZE.items():
+        if timm.models.is_model_in_modules(name, [family]):
+            options |= family_options
+    if weights not in ("pretrained", "random"):
+        options["pretrained_cfg_overlay"] = {"file": weights}
+    with fetching_weights(f"timm/{name}", "MODEL.TIMM.WEIGHTS"):
+        model = timm.create_model(
+            name,
+            pretrained=weights != "random",
+            features_only=True,
+            out_indices=tuple(range(-len(LEVELS), 0)),
+            **options,
+        )
+    return model.to(memory_format=torch.channels_last)

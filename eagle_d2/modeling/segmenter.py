@@ -1,0 +1,98 @@
+"""What every network offers to training, to adaptation methods and to Detectron2."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.structures import ImageList
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+
+from eagle_d2.data import IGNORE, ClassSet
+
+from .precision import autocast, fast_dtype
+from .prompts import ViewPrompts
+from .tiling import Tiling
+
+Outputs = dict[str, Tensor]  # a network's raw results, each with the batch dimension first
+
+
+class Segmenter(nn.Module, ABC):
+    """The base of all meta-architectures. A network implements the three abstract methods.
+
+    Images are (B, 3, H, W) RGB from 0 to 255, of any size. Labels are (B, H, W) class indices,
+    with 255 where ignored. A view is a word such as "car" or "drone".
+    """
+
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__()
+        self.classes = ClassSet.from_config(cfg)
+        self.source_view: str = cfg.DATASETS.SOURCE_VIEW
+        self.target_view: str = cfg.DATASETS.TARGET_VIEW
+        self.prompts: ViewPrompts | None = None
+        self.tiling = Tiling(cfg.TEST.TILE_SIZE, cfg.TEST.TILE_OVERLAP)
+        self.mixed_precision: bool = cfg.SOLVER.AMP.ENABLED
+        self.micro_batch: int = cfg.SOLVER.MICRO_BATCH
+
+    @abstractmethod
+    def run_network(self, images: Tensor, view: str) -> Outputs:
+        """Called under autocast."""
+
+    @abstractmethod
+    def supervised_losses(self, outputs: Outputs, labels: Tensor) -> dict[str, Tensor]:
+        """Weighted losses, each named `loss_...`."""
+
+    @abstractmethod
+    def class_probabilities(self, outputs: Outputs) -> Tensor:
+        """(B, C, h, w) float32, summing to one over C. Covers the images, at any resolution."""
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def compute_dtype(self) -> torch.dtype:
+        return fast_dtype(self.device) if self.mixed_precision else torch.float32
+
+    def outputs(self, images: Tensor, view: str) -> Outputs:
+        def run(part: Tensor) -> Outputs:
+            with autocast(self.device, self.compute_dtype):
+                return self.run_network(part, view)
+
+        if not (self.micro_batch and self.training):
+            return run(images)
+        # Each micro-batch runs again in the backward pass, where its gradients accumulate.
+        # So the losses still see the whole batch, as the cross-view pairs must.
+        parts = [
+            checkpoint(run, part, use_reentrant=False) for part in images.split(self.micro_batch)
+        ]
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+    def probabilities(self, images: Tensor, view: str) -> Tensor:
+        """Differentiable class probabilities (B, C, h, w)."""
+        return self.class_probabilities(self.outputs(images, view))
+
+    def forward(self, batched_inputs: list[dict[str, Any]]) -> Any:
+        """Detectron2's contract: losses in training, otherwise one `{"sem_seg": ...}` an image.
+
+        An input holds `image` (3, H, W), and in training `sem_seg` (H, W). It may hold the
+        `height` and `width` wanted of the result, and a `view`.
+        """
+        if not self.training:
+            return [{"sem_seg": self._segment(record)} for record in batched_inputs]
+        images, labels = (
+            ImageList.from_tensors([record[key] for record in batched_inputs], pad_value=padding)
+            for key, padding in (("image", 0), ("sem_seg", IGNORE))
+        )
+        view = batched_inputs[0].get("view", self.source_view)
+        outputs = self.outputs(images.tensor.to(self.device), view)
+        return self.supervised_losses(outputs, labels.tensor.to(self.device))
+
+    def _segment(self, record: dict[str, Any]) -> Tensor:
+        image, view = record["image"].to(self.device), record.get("view", self.target_view)
+        probabilities = self.tiling.predict(image, lambda tiles: self.probabilities(tiles, view))
+        size = (record.get("height", image.shape[-2]), record.get("width", image.shape[-1]))
+        shrinks = size[0] < probabilities.shape[-2]
+        return F.interpolate(probabilities[None], size, mode="bilinear", antialias=shrinks)[0]

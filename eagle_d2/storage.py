@@ -1,0 +1,76 @@
+"""Atomic writes, and the cache of results that are slow to compute."""
+
+import hashlib
+import json
+import logging
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+logger = logging.getLogger(__name__)
+
+# Raise this when the meaning of any cached entry changes.
+CACHE_FORMAT_VERSION = 1
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a path to write to. It replaces `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def cache_directory() -> Path:
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("EAGLE_D2_CACHE") or user_cache / "eagle_d2").expanduser()
+
+
+def digest(description: Any) -> str:
+    return hashlib.sha256(repr(description).encode()).hexdigest()[:32]
+
+
+def files_digest(paths: Iterable[str]) -> str:
+    """Changes when a file is added, removed, moved or rewritten."""
+    stats = ((os.path.abspath(path), os.stat(path)) for path in paths)
+    return digest(
+        [(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats]
+    )
+
+
+def cached_tensors(
+    kind: str, key: Any, compute: Callable[[], dict[str, Tensor]]
+) -> dict[str, Tensor]:
+    """`compute()` on the CPU, stored on disk. `repr(key)` must cover all that it depends on."""
+    path = cache_directory() / kind / f"{digest((CACHE_FORMAT_VERSION, key))}.safetensors"
+    if path.exists():
+        try:
+            return load_file(path)
+        except SafetensorError:
+            logger.warning("The cache file %s is damaged; computing it again.", path)
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
+    with atomic_path(path) as partial:
+        save_file(tensors, partial)
+    return tensors

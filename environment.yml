@@ -1,0 +1,25 @@
+# `make env` builds this, with the cpu or cuda builds of detectron2 and pytorch.
+name: eagle_d2
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - detectron2=0.6
+  - pytorch=2.10
+  - fvcore
+  - open-clip-torch
+  - timm
+  - numpy
+  - scipy
+  - py-opencv=*=headless*
+  - pycocotools
+  - safetensors
+  - tensorboard
+  - tqdm
+  - pip
+  - pytest
+  - hypothesis
+  - ruff
+  - mypy
+  - types-pyyaml

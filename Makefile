@@ -4,7 +4,7 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 # `make env BUILD=cpu` takes the CPU build on a machine that has a GPU.
 BUILD ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),cuda,cpu)
 
-.PHONY: env demo test lint
+.PHONY: env peer benchmark demo test lint
 
 env: $(ENV)/.ready
 
@@ -16,6 +16,13 @@ $(ENV)/.ready: environment.yml pyproject.toml
 	"$(CONDA)" env create --yes --quiet --prefix "$(CURDIR)/$(ENV)" --file build/environment.yml
 	"$(PYTHON)" -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch "$@"
+
+# transformers is the benchmarks' peer, and nothing else needs it.
+peer: env
+	"$(PYTHON)" -m pip install --quiet "transformers>=5,<6"
+
+benchmark: peer
+	"$(PYTHON)" -m benchmarks
 
 demo: env
 	"$(PYTHON)" tools/train_net.py --config-file configs/demo/eagle.yaml --resume

@@ -25,6 +25,7 @@ def add_eagle_config(cfg: CfgNode) -> None:
 
     cfg.INPUT.MIN_SIZE_TARGET = (512, 1024)  # as MIN_SIZE_TRAIN, for target frames
     cfg.INPUT.COLOUR_JITTER = 0.25  # largest change of source brightness, contrast and saturation
+    cfg.INPUT.ROTATION = 0.0  # largest turn of a source crop, in degrees
 
     timm = cfg.MODEL.TIMM = CfgNode()
     timm.NAME = "resnet101.tv_in1k"

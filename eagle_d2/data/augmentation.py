@@ -1,4 +1,4 @@
-"""The random resize, crop, flip and colour change of training frames."""
+"""The random resize, crop, rotation, flip and colour change of training frames."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ class RandomCrop:
     short_edge: tuple[int, int]  # the frame is first scaled to a short edge drawn from this range
     flip: bool = True
     colour_jitter: float = 0
+    rotation: float = 0  # the largest, in degrees either way
 
     def __call__(
         self, image: np.ndarray, labels: np.ndarray, random: np.random.Generator
@@ -34,6 +35,10 @@ class RandomCrop:
         label_crop[to_rows, to_columns] = cv2.resize(
             labels[rows, columns], size, interpolation=cv2.INTER_NEAREST_EXACT
         )
+        if self.rotation:
+            angle = random.uniform(-self.rotation, self.rotation)
+            image_crop = _rotate(image_crop, angle, cv2.INTER_LINEAR)
+            label_crop = _rotate(label_crop, angle, cv2.INTER_NEAREST)
         if self.flip and random.random() < 0.5:
             return image_crop[:, ::-1], label_crop[:, ::-1]
         return image_crop, label_crop
@@ -51,6 +56,15 @@ def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """To (width, height), without aliasing."""
     shrinks = size[0] < image.shape[1]
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def _rotate(pixels: np.ndarray, angle: float, interpolation: int) -> np.ndarray:
+    """The corners are filled by reflection, which keeps their labels true."""
+    height, width = pixels.shape[:2]
+    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
+    return cv2.warpAffine(
+        pixels, matrix, (width, height), flags=interpolation, borderMode=cv2.BORDER_REFLECT_101
+    )
 
 
 def _window(

@@ -66,6 +66,7 @@ class CropStream(Dataset[Batch]):
             short_edge=(min(short_edge), max(short_edge)),
             flip=cfg.INPUT.RANDOM_FLIP == "horizontal",
             colour_jitter=cfg.INPUT.COLOUR_JITTER if labelled else 0,
+            rotation=cfg.INPUT.ROTATION if labelled else 0,
         )
         frames = [frame for name in names for frame in get_dataset(name).frames(labelled)]
         seed = (cfg.SEED, int(labelled))

@@ -14,7 +14,7 @@ from detectron2.config import CfgNode
 from detectron2.engine import HookBase, TrainerBase, default_writers, hooks
 from detectron2.modeling import build_model
 from detectron2.utils import comm
-from detectron2.utils.events import EventStorage
+from detectron2.utils.events import EventStorage, get_event_storage
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -178,10 +178,14 @@ class Trainer(TrainerBase):
         started = time.perf_counter()
         source, target = next(self._batches)
         self.storage.put_scalar("data_time", time.perf_counter() - started)
+        self.optimise(source, target)
+
+    def optimise(self, source: Batch, target: Batch | None) -> None:
+        """One update of the weights, from batches that are on the model's device."""
         seeds = np.random.SeedSequence([self.cfg.SEED, self.iter, comm.get_rank()])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         rate = set_learning_rate(self.cfg, self.optimizer, self.iter)
-        self.storage.put_scalar("lr", rate, smoothing_hint=False)
+        get_event_storage().put_scalar("lr", rate, smoothing_hint=False)
 
         scalars = self._synchronised(source, target, self.iter / self.max_iter)
         total = sum(value for name, value in scalars.items() if name.startswith("loss_"))
@@ -211,4 +215,4 @@ class Trainer(TrainerBase):
                 f"Step {self.iter}: {', '.join(spoiled)} not finite. Checkpoints are unharmed. "
                 "Try a lower SOLVER.BASE_LR, or SOLVER.AMP.ENABLED False."
             )
-        self.storage.put_scalars(**by_name)
+        get_event_storage().put_scalars(**by_name)

@@ -1,0 +1,48 @@
+"""Run the benchmarks on an idle machine, print a table, and write the measurements as JSON."""
+
+import argparse
+import dataclasses
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from eagle_d2.storage import write_json
+
+from . import geodesic, mask2former, step_shares
+from .harness import DEVICE
+
+BENCHMARKS = {
+    "training": mask2former.training,
+    "inference": mask2former.inference,
+    "dense": geodesic.against_dense,
+    "floor": geodesic.against_floor,
+    "pca": geodesic.pca,
+    "adaptation": step_shares.adaptation,
+    "data": step_shares.data_waiting,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
+    parser.add_argument("--output", type=Path, default=Path("output/benchmarks.json"))
+    options = parser.parse_args()
+    cpu = f"{torch.get_num_threads()} CPU threads, {torch.backends.cpu.get_cpu_capability()}"
+    setting = {
+        "device": torch.cuda.get_device_name() if DEVICE.type == "cuda" else cpu,
+        "versions": {library: version(library) for library in ("torch", "transformers")},
+    }
+    rows = []
+    for name in options.only:
+        print(f"Running {name}", flush=True)
+        rows += BENCHMARKS[name]()
+        write_json(options.output, setting | {"rows": [dataclasses.asdict(row) for row in rows]})
+    print(f"\n{setting}\n\n| what | ours | against | result | target |\n|---|---|---|---|---|")
+    for row in rows:
+        target = f"{row.target}: {'met' if row.met else 'missed'}"
+        print(f"| {row.name} | {row.ours} | {row.against} | {row.result} | {target} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,5 @@
+_BASE_: eagle_r101.yaml
+MODEL:
+  TIMM:
+    NAME: swin_base_patch4_window7_224.ms_in22k
+OUTPUT_DIR: output/bdd100k_to_uavid/eagle_swin

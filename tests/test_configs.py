@@ -1,0 +1,90 @@
+import math
+
+import numpy as np
+import pytest
+
+from eagle_d2.config import flatten
+from eagle_d2.data import get_dataset
+from eagle_d2.engine import run
+
+from .helpers import CONFIGS, RANDOM_WEIGHTS, blocks, configure, logged_metrics, noise, save
+
+RUNNABLE = sorted(CONFIGS.glob("*/**/*.yaml"))
+PAPER_SIZE = [
+    path for path in RUNNABLE if path.parent.name.split("_")[0] in ("synthia", "gta5", "bdd100k")
+]
+
+
+def name(path):
+    return str(path.relative_to(CONFIGS))
+
+
+@pytest.mark.parametrize("path", RUNNABLE, ids=name)
+def test_only_supervised_configs_train_on_drone_labels(path):
+    datasets = configure(path).DATASETS
+    views = {get_dataset(dataset).view for dataset in datasets.TRAIN}
+    assert views == ({"drone"} if "supervised" in path.stem else {"car"})
+    assert not set(datasets.TEST) & {*datasets.TRAIN, *datasets.TARGET}
+
+
+def test_source_only_differs_from_eagle_in_its_method_alone():
+    eagle, baseline = (
+        flatten(configure(CONFIGS / f"street_to_uavid/{stem}.yaml"))
+        for stem in ("eagle", "source_only")
+    )
+    assert {key for key in eagle if eagle[key] != baseline[key]} == {
+        "ADAPTATION.METHODS",
+        "OUTPUT_DIR",
+    }
+
+
+def write_paper_datasets(root):
+    uavid_colours = np.array([(0, 0, 0), (128, 0, 0), (128, 64, 128), (0, 128, 0)])
+    for index in range(3):
+        cells = blocks(index, 4)
+        synthia = np.dstack([np.array([1, 2, 3, 6])[cells], cells + 999, 0 * cells])
+        save(root / f"synthia/RAND_CITYSCAPES/RGB/000000{index}.png", noise(index))
+        save(
+            root / f"synthia/RAND_CITYSCAPES/GT/LABELS/000000{index}.png", synthia.astype(np.uint16)
+        )
+        save(root / f"gta5/images/0000{index}.png", noise(index))
+        save(root / f"gta5/labels/0000{index}.png", np.array([23, 11, 7, 21])[cells], palette=True)
+        save(root / f"bdd100k/images/10k/train/a-{index}.jpg", noise(index))
+        save(
+            root / f"bdd100k/labels/sem_seg/masks/train/a-{index}.png",
+            np.array([10, 2, 0, 8])[cells],
+        )
+        save(root / f"uavid/uavid_train/seq{index}/Images/000000.png", noise(10 + index))
+    save(root / "uavid/uavid_val/seq16/Images/000000.png", noise(20))
+    save(root / "uavid/uavid_val/seq16/Labels/000000.png", uavid_colours[cells])
+
+
+@pytest.mark.parametrize("path", PAPER_SIZE, ids=name)
+def test_paper_size_networks_step_and_score(path, root, tmp_path):
+    write_paper_datasets(root)
+    small_inputs = {
+        "INPUT.CROP.SIZE": (64, 64),
+        "INPUT.MIN_SIZE_TRAIN": (64, 96),
+        "INPUT.MIN_SIZE_TARGET": (64, 96),
+        "INPUT.MIN_SIZE_TEST": 64,
+        "SOLVER.IMS_PER_BATCH": 2,
+        "SOLVER.MAX_ITER": 1,
+        "DATALOADER.NUM_WORKERS": 0,
+        "OUTPUT_DIR": tmp_path / "run",
+    }
+    results = run(configure(path, RANDOM_WEIGHTS | small_inputs))
+    (tmp_path / "run/model_final.pth").unlink()  # a gigabyte
+    metrics = logged_metrics(tmp_path / "run")
+    assert all(
+        0 < metrics[key] < math.inf
+        for key in ("loss_geo_image", "loss_geo_prompt", "gradient_norm")
+    )
+    assert 0 <= results["sem_seg"]["mIoU"] <= 100
+
+
+def test_the_demo_needs_no_data(root, tmp_path):
+    short = {"SOLVER.MAX_ITER": 2, "OUTPUT_DIR": tmp_path, "INPUT.MIN_SIZE_TEST": 64}
+    results = run(configure(CONFIGS / "demo/eagle.yaml", RANDOM_WEIGHTS | short))
+    classes = ("road", "building", "car", "tree", "terrain", "person", "other")
+    assert {f"IoU-{name}" for name in classes} < results["sem_seg"].keys()
+    assert (tmp_path / "predictions.png").is_file() and not any(root.iterdir())

@@ -1,0 +1,74 @@
+import dataclasses
+from itertools import islice
+
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eagle_d2.data import CropStream, town
+from eagle_d2.data.augmentation import RandomCrop
+
+from .helpers import configure
+
+
+@given(
+    seed=st.integers(0, 1000),
+    shape=st.tuples(st.integers(1, 90), st.integers(1, 90)),
+    short_edge=st.integers(1, 200),
+)
+def test_crops_keep_image_and_label_together(seed, shape, short_edge):
+    rows, columns = np.indices(shape)
+    labels = (10 * (2 * rows >= shape[0]) + 20 * (2 * columns >= shape[1])).astype(np.uint8)
+    crop = RandomCrop((32, 48), (short_edge, short_edge))
+    image, cropped = crop(np.dstack([labels] * 3), labels, np.random.default_rng(seed))
+    assert image.shape == (32, 48, 3) and set(cropped.flat) <= {0, 10, 20, 30, 255}
+    np.testing.assert_array_equal(cropped == 255, image[..., 0] > 100)
+    scaled = np.clip(np.round(np.multiply(shape, short_edge / min(shape))), 1, (32, 48))
+    assert (cropped != 255).sum() == scaled.prod()
+    # Interpolation blends the image near a boundary, but never past the middle.
+    assert np.abs(image[..., 0].astype(int) - cropped)[
+        cropped != 255
+    ].max() <= 15 or short_edge < min(shape)
+
+
+def test_a_stream_ignores_workers_and_resumes_in_place(config_file):
+    stream = CropStream.source(configure(config_file))
+    unbroken = list(islice(stream.batches(3), 4))
+    resumed = list(islice(dataclasses.replace(stream, workers=2).batches(3, first_step=2), 2))
+    torch.testing.assert_close(resumed, unbroken[2:])
+    reseeded = CropStream.source(configure(config_file, {"SEED": 1}))
+    assert not torch.equal(next(reseeded.batches(3)).images, unbroken[0].images)
+
+
+def test_each_epoch_shows_every_frame_once(config_file):
+    stream = CropStream.source(configure(config_file))
+    stream.crop = RandomCrop((48, 64), (48, 48), flip=False)
+    epochs = [
+        [bytes(label.numpy()) for label in batch.labels] for batch in islice(stream.batches(5), 2)
+    ]
+    expected = sorted(bytes(frame.read_labels(stream.classes)) for frame in stream.frames)
+    assert sorted(epochs[0]) == sorted(epochs[1]) == expected
+    assert epochs[0] != epochs[1]
+
+
+def test_paired_views_show_one_town():
+    car, drone = town.render_pair(3)
+    sky = town.CATEGORIES.index("sky")
+    assert (car.labels == sky).any() and not (drone.labels == sky).any()
+    assert set(drone.labels.flat) == set(range(len(town.CATEGORIES))) - {sky}
+    np.testing.assert_array_equal(drone.image, town.render_view(3, "drone").image)
+
+
+def test_the_town_is_seen_in_true_perspective():
+    scene = town.Town(0)
+    half_size, colour = np.array([2.0, 1, 3]), np.zeros(3)
+    camera = town.Camera((0, 0, 5), 0, 0, field_of_view=90, height=200, width=200)
+    for distance in (10, 20):
+        scene.solids = [town.Solid("car", np.array([0, distance + 1, 5]), half_size, colour)]
+        rendering = town.render(scene, camera)
+        seen = rendering.labels == town.CATEGORIES.index("car")
+        # The focal length is 100 pixels, and the near face measures 4 by 6 metres.
+        assert (seen.any(0).sum(), seen.any(1).sum()) == (400 / distance, 600 / distance)
+        np.testing.assert_allclose(rendering.depth[seen], distance)
+    np.testing.assert_allclose(rendering.depth[199], 5 * 100 / 99.5)  # the ground

@@ -1,0 +1,127 @@
+import pytest
+import torch
+from detectron2.modeling import build_model
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from eagle_d2.errors import InputError
+from eagle_d2.modeling.prompts import embed_texts
+from eagle_d2.modeling.tiling import Tiling
+
+from .helpers import blocks, configure
+
+
+def records():
+    return [
+        {
+            "image": torch.randint(256, (3, *size)).byte(),
+            "sem_seg": torch.from_numpy(blocks(0, 3, *size)),
+        }
+        for size in ((48, 80), (64, 64))
+    ]
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {},
+        {"MODEL.PROMPTS.ENABLED": False},
+        {"MODEL.TIMM.FROZEN_BATCH_NORM": False},
+        {"MODEL.TIMM.NAME": "swin_tiny_patch4_window7_224"},
+        {"MODEL.TIMM.NAME": "convnext_atto"},
+        {"MODEL.TIMM.NAME": "vit_small_patch14_reg4_dinov2"},
+        {"MODEL.TIMM.NAME": "vit_small_patch14_reg4_dinov2", "MODEL.TIMM.FROZEN": True},
+    ],
+    ids=str,
+)
+def test_follows_detectron2s_contract(config_file, overrides, device):
+    cfg = configure(config_file, overrides | {"SOLVER.AMP.ENABLED": True, "MODEL.DEVICE": device})
+    model = build_model(cfg)
+    sum(model(records()).values()).backward()
+    # DDP fails on a parameter that wants a gradient and gets none.
+    assert [n for n, p in model.named_parameters() if p.requires_grad and p.grad is None] == []
+    assert any(p.requires_grad for p in model.backbone.model.parameters()) != cfg.MODEL.TIMM.FROZEN
+
+    with torch.no_grad():
+        inputs = [{"image": torch.zeros(3, 37, 131), "height": 50, "width": 200}, records()[0]]
+        resized, plain = (output["sem_seg"] for output in model.eval()(inputs))
+    assert (resized.shape, plain.shape) == ((3, 50, 200), (3, 48, 80))
+    assert_close(resized.sum(0).cpu(), torch.ones(50, 200))
+
+
+def test_devices_and_precisions_agree(config_file, device):
+    model = build_model(configure(config_file)).eval()
+    images = torch.randint(256, (2, 3, 64, 96)).byte()
+    exact = model.probabilities(images, "drone")
+    model.to(device)
+    assert_close(model.probabilities(images.to(device), "drone").cpu(), exact, atol=1e-2, rtol=0)
+    model.mixed_precision = True
+    assert (model.probabilities(images.to(device), "drone").cpu() - exact).abs().mean() < 0.03
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_batch_norm_statistics_freeze(config_file, frozen):
+    model = build_model(configure(config_file, {"MODEL.TIMM.FROZEN_BATCH_NORM": frozen}))
+    model.eval().train()(records())
+    assert bool((model.backbone.model.bn1.running_mean == 0).all()) == frozen
+
+
+@pytest.mark.parametrize("conditioned", [True, False])
+def test_the_view_matters_only_with_the_view_condition(config_file, conditioned):
+    model = build_model(
+        configure(config_file, {"MODEL.PROMPTS.VIEW_CONDITION": conditioned})
+    ).eval()
+    assert model.prompts.texts("drone")[0][0] == (
+        "road captured from the drone view." if conditioned else "road."
+    )
+    images = torch.randint(256, (1, 3, 64, 64))
+    car, drone = (model.probabilities(images, view) for view in ("car", "drone"))
+    assert torch.equal(car, drone) != conditioned
+
+
+def test_real_clip_knows_the_words():
+    texts = ["a photo of a car.", "a photo of an automobile.", "a photo of a lawn."]
+    try:
+        car, automobile, lawn = embed_texts(texts, "ViT-B-16-quickgelu", "openai")
+    except InputError:
+        pytest.skip("CLIP's weights cannot be fetched")
+    assert car @ automobile > car @ lawn + 0.05
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((["a"], "ViT-B-16", "openai"), "ViT-B-16-quickgelu"),
+        ((["a"], "ViT-Z", "random"), "no model 'ViT-Z'"),
+        ((["word " * 80], "ViT-S-32-alt", "random"), "too long"),
+        ((["a"], "ViT-S-32-alt", "missing.pt"), "MODEL.PROMPTS.CLIP_WEIGHTS"),
+    ],
+)
+def test_clip_mistakes_are_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        embed_texts(*arguments)
+
+
+@given(
+    shape=st.tuples(st.integers(1, 70), st.integers(1, 70)),
+    size=st.integers(0, 50).filter(lambda size: not 0 < size < 8),
+    overlap=st.sampled_from([0, 0.25, 0.6]),
+)
+def test_tiling_a_pointwise_model_changes_nothing(shape, size, overlap):
+    image = torch.randn(3, *shape)
+
+    def pointwise(tiles):
+        assert not size or max(tiles.shape[-2:]) <= size
+        return tiles.softmax(1)
+
+    assert_close(Tiling(size, overlap).predict(image, pointwise), image.softmax(0))
+
+
+def test_tiles_that_disagree_leave_no_seam():
+    def by_tile(tiles):
+        left = (tiles[:, :1, :1, :1] == 0).float().expand(-1, -1, *tiles.shape[-2:])
+        return torch.cat([left, 1 - left], 1)
+
+    row = Tiling(40, 0.5).predict(torch.arange(60.0).expand(3, 40, 60), by_tile)[0, 0]
+    assert (row[0], row[-1]) == (1, 0) and row.diff().abs().max() < 0.06

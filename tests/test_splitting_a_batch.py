@@ -1,0 +1,96 @@
+"""Several processes, or several micro-batches, must train as one whole batch does."""
+
+import json
+
+import pytest
+import torch
+import torch.distributed as dist
+from detectron2.utils import comm
+from torch.testing import assert_close
+
+from eagle_d2.adaptation import cross_view
+from eagle_d2.engine import Trainer, run
+from eagle_d2.modeling.mask2former import criterion
+
+from .helpers import configure
+
+OVERRIDES = {
+    "ADAPTATION.CROSS_VIEW.SOURCE_PREDICTION": True,
+    "ADAPTATION.CROSS_VIEW.IMAGE_WEIGHT": 30.0,  # so that its gradient is not lost in the others
+    "SOLVER.MAX_GRADIENT_NORM": 0.0,
+    "SOLVER.MAX_ITER": 1,
+    "TEST.SAVE_PREDICTIONS": True,
+}
+
+
+def one_step(config_file, directory, overrides=None):
+    """Losses, gradients and scores, without the randomness that differs between processes."""
+    with pytest.MonkeyPatch.context() as patch:
+        points = 2 * torch.rand(1000, 2, generator=torch.Generator().manual_seed(0)) - 1
+        patch.setattr(criterion, "random_points", lambda count, device: points[:count])
+        trainer = Trainer(
+            configure(config_file, OVERRIDES | {"OUTPUT_DIR": directory} | (overrides or {}))
+        )
+        trainer.model.context_interaction.dropout.p = 0
+        gradients = []
+        learning = [p for p in trainer.model.parameters() if p.requires_grad]
+        # Recorded in place of the update, so that all variants score the same weights.
+        patch.setattr(
+            trainer.optimizer, "step", lambda: gradients.extend(p.grad.flatten() for p in learning)
+        )
+        trainer.train()
+    names = [name for name in trainer.storage.histories() if name.startswith(("loss_", "geo/"))]
+    return {name: trainer.storage.history(name).latest() for name in names}, torch.cat(gradients)
+
+
+def assert_same_step(actual, expected):
+    assert len(expected[0]) == 8 and actual[0] == pytest.approx(expected[0], rel=1e-4)
+    assert (actual[1] - expected[1]).norm() < 1e-3 * expected[1].norm()
+
+
+def worker(rank, config_file, directory):
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", f"file://{directory}/rendezvous", rank=rank, world_size=2)
+    if rank:
+        cross_view.StreamingPCA = None  # the subspaces must come from the first process
+    torch.save(one_step(config_file, directory / "two"), directory / f"{rank}.pth")
+    # A second step fails under DDP if any parameter went unused in the first.
+    run(configure(config_file, {"SOLVER.MICRO_BATCH": 1}))
+    comm.synchronize()
+    dist.destroy_process_group()
+
+
+def test_two_processes_equal_one(config_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(worker, (config_file, tmp_path), nprocs=2)
+    expected = one_step(config_file, tmp_path / "one")
+    for rank in range(2):
+        assert_same_step(torch.load(tmp_path / f"{rank}.pth"), expected)
+
+    def load(name):
+        return [json.loads((tmp_path / folder / name).read_text()) for folder in ("one", "two")]
+
+    one, two = (
+        torch.tensor(result["sem_seg"]["confusion_matrix"]) for result in load("results.json")
+    )
+    assert_close(two, one, atol=3, rtol=0)
+    one, two = (
+        {entry["file_name"] for entry in entries} for entries in load("sem_seg_predictions.json")
+    )
+    assert one == two and len(one) == 5
+
+
+def test_micro_batches_equal_the_whole_batch_in_less_memory(config_file, tmp_path):
+    def measured(micro_batch):
+        held = []
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda t: held.append(t.nbytes) or t, lambda t: t
+        ):
+            step = one_step(
+                config_file, tmp_path / str(micro_batch), {"SOLVER.MICRO_BATCH": micro_batch}
+            )
+        return step, sum(held)
+
+    (whole, whole_bytes), (split, split_bytes) = measured(0), measured(3)
+    assert_same_step(split, whole)
+    assert split_bytes < whole_bytes / 2

@@ -17,6 +17,9 @@ MODEL:
 ADAPTATION:
   CROSS_VIEW:
     VECTOR_SIZE: [56, 56]
+    MEMORY_BANK: 257  # spans 256 directions
+INPUT:
+  ROTATION: 180.0  # or the network learns that roads lie at the bottom of a frame
 SOLVER:
   IMS_PER_BATCH: 8
   BASE_LR: 0.0005

@@ -71,6 +71,8 @@ class CrossView(AdaptationMethod):
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         options = self.options
+        if step.progress < options.START:
+            return {}
         image_distances = self.image_metric.distance(
             gather_rows(self.image_vectors(step.source)),
             gather_rows(self.image_vectors(step.target)),

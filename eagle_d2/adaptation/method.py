@@ -23,6 +23,7 @@ class Step:
     source: Batch
     unlabelled: Batch | None  # None only in a run without methods, which use `target`
     progress: float  # the share of SOLVER.MAX_ITER that is done
+    swap_view: bool = False  # the source batch takes the target view's prompts
 
     @property
     def target(self) -> Batch:
@@ -31,7 +32,8 @@ class Step:
 
     @cached_property
     def source_outputs(self) -> Outputs:
-        return self.model.outputs(self.source.images, self.model.source_view)
+        view = self.model.target_view if self.swap_view else self.model.source_view
+        return self.model.outputs(self.source.images, view)
 
     @cached_property
     def source_probabilities(self) -> Tensor:

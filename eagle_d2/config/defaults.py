@@ -53,6 +53,7 @@ def add_eagle_config(cfg: CfgNode) -> None:
     prompts.ENABLED = True  # False gives the closed-set Mask2Former of Table 1
     prompts.VIEW_CONDITION = True
     prompts.VIEW_TEMPLATE = "captured from the {} view"
+    prompts.SWAP_PERIOD = 0  # every n-th source batch takes the target view's prompts; 0: none
     prompts.TEMPLATES = ("{}", "a photo of a {}", "a picture of the {}", "a scene with a {}")
     prompts.CLIP_MODEL = "ViT-B-16-quickgelu"
     prompts.CLIP_WEIGHTS = "openai"  # an open_clip tag, a file, or "random"
@@ -70,6 +71,7 @@ def add_eagle_config(cfg: CfgNode) -> None:
     cross_view.SUBSPACE_DIM = 256  # [N in Eq. 8, D in Table 3]
     cross_view.VECTOR_SIZE = ()  # (height, width) to pool maps to; empty keeps the crop's size
     cross_view.MEMORY_BANK = 0  # recent predictions that span the target subspace; 0: the batch
+    cross_view.START = 0.0  # the share of the steps that train on the source alone
     cross_view.SOURCE_PREDICTION = False  # [y_s] the prediction, in place of the ground truth
 
     cfg.SOLVER.BACKBONE_MULTIPLIER = 0.1  # of the learning rate

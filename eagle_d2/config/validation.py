@@ -75,6 +75,7 @@ _RULES: dict[str, Rule] = {
     "ADAPTATION.CROSS_VIEW.METRIC": _one_of("geodesic", "euclidean"),
     "ADAPTATION.CROSS_VIEW.SUBSPACE_DIM": _POSITIVE,
     "ADAPTATION.CROSS_VIEW.VECTOR_SIZE": _sizes(0, 2),
+    "ADAPTATION.CROSS_VIEW.START": ("from 0 to below 1", lambda value: 0 <= value < 1),
     "SOLVER.IMS_PER_BATCH": _POSITIVE,
     "SOLVER.MAX_ITER": _POSITIVE,
     "SOLVER.CHECKPOINT_PERIOD": _POSITIVE,

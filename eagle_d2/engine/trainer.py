@@ -58,9 +58,8 @@ class Objective(nn.Module):
         self.methods = nn.ModuleDict(methods)
         self._methods = list(methods.values())
 
-    def forward(self, source: Batch, target: Batch | None, progress: float) -> dict[str, Tensor]:
-        step = Step(self.model, source, target, progress)
-        scalars = self.model.supervised_losses(step.source_outputs, source.labels)
+    def forward(self, step: Step) -> dict[str, Tensor]:
+        scalars = self.model.supervised_losses(step.source_outputs, step.source.labels)
         for method in self._methods:
             scalars |= method.losses(step)
         return {
@@ -187,7 +186,10 @@ class Trainer(TrainerBase):
         rate = set_learning_rate(self.cfg, self.optimizer, self.iter)
         get_event_storage().put_scalar("lr", rate, smoothing_hint=False)
 
-        scalars = self._synchronised(source, target, self.iter / self.max_iter)
+        period = self.cfg.MODEL.PROMPTS.SWAP_PERIOD
+        swap_view = bool(period) and (self.iter + 1) % period == 0
+        step = Step(self.model, source, target, self.iter / self.max_iter, swap_view)
+        scalars = self._synchronised(step)
         total = sum(value for name, value in scalars.items() if name.startswith("loss_"))
         self.scaler.scale(total).backward()
         self.scaler.unscale_(self.optimizer)

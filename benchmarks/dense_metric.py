@@ -4,13 +4,18 @@ import torch
 from torch import Tensor
 
 
-def dense_kernel(source_basis: Tensor, target_basis: Tensor) -> Tensor:
+def dense_kernel(source_basis: Tensor, target_basis: Tensor, shortcut: bool = False) -> Tensor:
     """Q of Eq. 11-12, for two (D, N) bases that share no direction."""
     source_axes, cosines, target_axes = torch.linalg.svd(source_basis.T @ target_basis)
     angles = cosines.acos()
     start = source_basis @ source_axes  # Ps U1
-    # R U2, by Eq. 9. R Rᵀ = I - Ps Psᵀ, which saves forming R.
-    away = (start * cosines - target_basis @ target_axes.T) / angles.sin()
+    end = target_basis @ target_axes.T  # Pt V
+    if shortcut:  # R Rᵀ = I - Ps Psᵀ
+        outside = end - start * cosines
+    else:
+        complement = torch.linalg.qr(source_basis, "complete").Q[:, source_basis.shape[1] :]  # R
+        outside = complement @ (complement.T @ end)
+    away = -outside / angles.sin()  # R U2, by Eq. 9
     sine_term = (2 * angles).sin() / (2 * angles)
     mixed = (((2 * angles).cos() - 1) / (2 * angles)).diag()
     weights = torch.cat(

@@ -16,19 +16,20 @@ _SMALL, _FULL = 3 * 64 * 64, 3 * 512 * 512
 
 
 def against_dense() -> Iterator[Row]:
-    results = race(
-        {"ours": partial(_build_and_measure, False), "dense": partial(_build_and_measure, True)}, 9
-    )
-    ours, dense = results["ours"].seconds, results["dense"].seconds
-    yield Row(
-        f"Geodesic build and distances, D = {_SMALL:,}",
-        f"{1000 * ours:.1f} ms",
-        f"{1000 * dense:.0f} ms (dense Eq. 11)",
-        f"{dense / ours:.0f}x faster",
-        "200x",
-        dense >= 200 * ours,
-        results,
-    )
+    shortcuts = {"dense Eq. 11": False, "dense Eq. 11 without forming R": True}
+    dense = {name: partial(_dense, shortcut) for name, shortcut in shortcuts.items()}
+    results = race({"ours": _build_and_measure} | dense, 7)
+    for name in dense:
+        ours, theirs = results["ours"].seconds, results[name].seconds
+        yield Row(
+            f"Geodesic build and distances, D = {_SMALL:,}",
+            f"{1000 * ours:.1f} ms",
+            f"{1000 * theirs:.0f} ms ({name})",
+            f"{theirs / ours:.0f}x faster",
+            "200x",
+            theirs >= 200 * ours,
+            results,
+        )
 
 
 def against_floor() -> Iterator[Row]:
@@ -65,7 +66,7 @@ def pca() -> Iterator[Row]:
 
 
 def _problem(length: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Two overlapping bases, laid out as PCA returns them, and vectors that lie mostly in them."""
+    """Two overlapping bases, and vectors that lie mostly in them."""
 
     def orthonormal(rows: Tensor) -> Tensor:
         return torch.linalg.cholesky(rows @ rows.T).inverse() @ rows
@@ -79,14 +80,17 @@ def _problem(length: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         + 0.3 * torch.randn_like(rows[:_BATCH])
         for rows in (source, target)
     )
-    return source.T, target.T, x, y
+    return source.T.contiguous(), target.T.contiguous(), x, y
 
 
-def _build_and_measure(dense: bool) -> Job:
+def _build_and_measure() -> Job:
     source, target, x, y = _problem(_SMALL)
-    if dense:
-        return lambda: dense_distance(dense_kernel(source, target), x, y)
     return lambda: GeodesicFlow(source, target).distance(x, y)
+
+
+def _dense(shortcut: bool) -> Job:
+    source, target, x, y = _problem(_SMALL)
+    return lambda: dense_distance(dense_kernel(source, target, shortcut), x, y)
 
 
 def _forward_and_backward(dtype: torch.dtype) -> Job:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import torch
 
+from eagle_d2.allocator import reuse_freed_memory
+
 Job = Callable[[], object]
 Contender = Callable[[], Job]  # picklable; sets a job up and returns it
 
@@ -62,11 +64,11 @@ def race(
         }
 
 
-def fastest(variants: Mapping[str, Contender]) -> str:
-    """Tried one after the other, as they might not fit into memory together."""
+def shortlist(variants: Mapping[str, Contender]) -> dict[str, Contender]:
+    """The two fastest. They are tried one by one, as they might not fit into memory together."""
     seconds = {name: race({name: variants[name]}, 2, 1)[name].seconds for name in variants}
-    print("  tried", ", ".join(f"{name}: {value:.2f} s" for name, value in seconds.items()))
-    return min(seconds, key=seconds.__getitem__)
+    print("  tried", "; ".join(f"{name}: {value:.2f} s" for name, value in seconds.items()))
+    return {name: variants[name] for name in sorted(seconds, key=seconds.__getitem__)[:2]}
 
 
 _job: Job
@@ -76,6 +78,7 @@ _bytes_before_set_up = 0
 def _set_up(contender: Contender) -> None:
     global _job, _bytes_before_set_up
     _bytes_before_set_up = _peak_bytes()
+    reuse_freed_memory()  # as `eagle-d2 train` does; the peers gain from it too
     torch.manual_seed(0)
     _job = contender()
 

@@ -17,7 +17,7 @@ from eagle_d2.data import Batch
 from eagle_d2.engine import Trainer
 from eagle_d2.modeling.precision import autocast
 
-from .harness import DEVICE, Contender, Job, Measurement, Row, fastest, race
+from .harness import DEVICE, Contender, Job, Measurement, Row, race, shortlist
 from .inputs import benchmark_config, town_batch
 from .peer import build_peer, peer_state_dict, peer_targets
 
@@ -53,7 +53,7 @@ def inference() -> Iterator[Row]:
             partial(_our_inference, image),
             partial(_peer_inference, image),
             ("float32", "bfloat16 autocast", "bfloat16 weights"),
-            15,
+            9,
         )
         yield _speed_row(f"Mask2Former inference, {width}x{height}", results, variant)
 
@@ -69,8 +69,9 @@ def _race_peer(
             f"{precision}, {layout}": partial(peer, weights, precision, layout)
             for precision, layout in itertools.product(precisions, _FORMATS)
         }
-        best = fastest(variants)
-        return race({"ours": ours, "peer": variants[best]}, rounds), best
+        results = race({"ours": ours} | shortlist(variants), rounds)
+    best = min(results.keys() - {"ours"}, key=lambda name: results[name].seconds)
+    return {"ours": results["ours"], "peer": results[best]}, best
 
 
 def _speed_row(name: str, results: dict[str, Measurement], variant: str) -> Row:

@@ -3,6 +3,7 @@
 import re
 
 import torch
+import transformers
 from detectron2.config import CfgNode
 from torch import Tensor, nn
 from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, ResNetConfig
@@ -59,6 +60,7 @@ _RENAMES = [
 
 def build_peer(cfg: CfgNode, class_count: int) -> Mask2FormerForUniversalSegmentation:
     """In training mode, with its batch norms frozen as ours are."""
+    transformers.logging.set_verbosity_error()  # it warns of any backbone but Swin
     head = cfg.MODEL.MASK_FORMER
     config = Mask2FormerConfig(
         backbone_config=ResNetConfig(out_features=[f"stage{n}" for n in range(1, 5)]),

@@ -55,7 +55,7 @@ def _paper_trainer() -> Trainer:
 
     def basis(channels: int) -> torch.Tensor:
         length = channels * _PAPER_CROP**2
-        return torch.randn(method.options.SUBSPACE_DIM, length, device=DEVICE).div_(length**0.5).T
+        return torch.randn(length, method.options.SUBSPACE_DIM, device=DEVICE).div_(length**0.5)
 
     method.image_metric = GeodesicFlow(basis(3), basis(3))
     method.source_label_basis = basis(_CLASS_COUNT)
@@ -69,7 +69,7 @@ def _adaptation_terms(source: Batch, target: Batch) -> Job:
     logits = torch.randn(_PAPER_BATCH, _CLASS_COUNT, size, size, device=DEVICE, requires_grad=True)
 
     def terms() -> None:
-        step = Step(trainer.model, source, target, 0)
+        step = Step(trainer.model, source, target, 1)
         step.target_probabilities = logits.softmax(1)  # the network's pass is the rest of the step
         scalars = trainer.methods["CrossView"].losses(step)
         (scalars["loss_geo_image"] + scalars["loss_geo_prompt"]).backward()
@@ -114,6 +114,7 @@ def _train_on_frames(directory: Path, height: int, width: int) -> tuple[list[flo
         "DATASETS.CUSTOM": [{"NAME": "frames", "IMAGES": str(directory)}],
         "DATASETS.TARGET": ("frames",),
         "SOLVER.MAX_ITER": 25,
+        "ADAPTATION.CROSS_VIEW.START": 0.0,
         "OUTPUT_DIR": directory / ".run",
     }
     trainer = Trainer(benchmark_config("street_to_uavid/eagle.yaml", overrides))

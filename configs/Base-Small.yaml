@@ -1,7 +1,9 @@
-# A Mask2Former head small enough to train on two CPU cores.
+# A frozen DINOv2-S under a Mask2Former head that is small enough to train on two CPU cores.
 VERSION: 2
 MODEL:
   TIMM:
+    NAME: vit_small_patch14_reg4_dinov2.lvd142m
+    FROZEN: True
     PYRAMID_CHANNELS: 128
   MASK_FORMER:
     HIDDEN_DIM: 128
@@ -14,10 +16,12 @@ MODEL:
     NUM_POINTS: 2048
   PROMPTS:
     INTERACTION_DIM: 512
+    SWAP_PERIOD: 2
 ADAPTATION:
   CROSS_VIEW:
     VECTOR_SIZE: [56, 56]
     MEMORY_BANK: 257  # spans 256 directions
+    START: 0.85  # see docs/results.md for why, and for SWAP_PERIOD
 INPUT:
   ROTATION: 180.0  # or the network learns that roads lie at the bottom of a frame
 SOLVER:

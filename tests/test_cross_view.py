@@ -19,7 +19,7 @@ def prepared(config_file, **options):
     method = trainer.methods["CrossView"]
     method.prepare(trainer.model.eval(), trainer.source, trainer.target)
     batches = zip(trainer.source.batches(4), trainer.target.batches(4), strict=True)
-    return method, (Step(trainer.model, source, target, 0) for source, target in batches)
+    return method, (Step(trainer.model, source, target, 1) for source, target in batches)
 
 
 def pooled(maps):

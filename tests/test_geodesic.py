@@ -22,32 +22,13 @@ def basis(*shape):
     return torch.linalg.qr(vectors(*shape)).Q
 
 
-def literal_kernel(source, target):
-    """Eq. 9, 11 and 12 to the letter, with the complement R."""
-    source, target = source.numpy(), target.numpy()
-    complement = scipy.linalg.null_space(source.T)
-    u1, cosines, vt = np.linalg.svd(source.T @ target)
-    w = np.arccos(cosines)
-    u2 = -complement.T @ target @ vt.T / np.sin(w)
-    l1, l2, l3 = (
-        np.diag(d)
-        for d in (
-            1 + np.sin(2 * w) / (2 * w),
-            (np.cos(2 * w) - 1) / (2 * w),
-            1 - np.sin(2 * w) / (2 * w),
-        )
-    )
-    frame = np.hstack([source @ u1, complement @ u2])
-    return torch.from_numpy(frame @ np.block([[l1, l2], [l2, l3]]) @ frame.T)
-
-
 def test_equals_the_dense_formula():
     source, target, x, y = basis(40, 7), basis(40, 7), vectors(5, 40), vectors(3, 40)
-    kernel = literal_kernel(source, target)
+    kernel = dense_kernel(source, target)
     root = torch.from_numpy(scipy.linalg.sqrtm(kernel.numpy() + 1e-14 * np.eye(40)).real)
     expected = 1 - x @ kernel @ y.T / (x @ root).norm(dim=1)[:, None] / (y @ root).norm(dim=1)
     assert_close(GeodesicFlow(source, target).distance(x, y), expected, atol=1e-11, rtol=0)
-    assert_close(dense_kernel(source, target), kernel)
+    assert_close(dense_kernel(source, target, shortcut=True), kernel)
     assert_close(dense_distance(kernel, x, y), expected)
 
 
@@ -89,7 +70,7 @@ def test_leading_dimensions_broadcast():
 def test_unequal_ranks_use_the_closest_directions():
     source, target, x, y = basis(30, 8), basis(30, 3), vectors(4, 30), vectors(4, 30)
     closest = torch.linalg.qr(source @ (source.T @ target)).Q
-    expected = dense_distance(literal_kernel(closest, target), x, y)
+    expected = dense_distance(dense_kernel(closest, target), x, y)
     assert_close(GeodesicFlow(source, target).distance(x, y), expected)
 
 
@@ -151,7 +132,7 @@ def test_precision_on_each_device(device):
     with torch.autocast(device.type, torch.bfloat16):
         assert_close(GeodesicFlow(source, target).distance(x, y).cpu(), expected, atol=1e-5, rtol=0)
     rounded = GeodesicFlow(source.bfloat16(), target.bfloat16()).distance(x, y)
-    assert_close(rounded.cpu(), expected, atol=2e-3, rtol=0)
+    assert_close(rounded.cpu(), expected, atol=1e-3, rtol=0)
 
 
 def test_distance_compiles_to_one_graph(device):

@@ -1,8 +1,5 @@
 # EAGLE on the procedural town, from its car view to its drone view.
 _BASE_: ../Base-Small.yaml
-MODEL:
-  TIMM:
-    NAME: resnet18.a1_in1k
 DATASETS:
   TRAIN: [demo_car_train]
   TARGET: [demo_drone_train]
@@ -11,10 +8,12 @@ ADAPTATION:
   METHODS: [CrossView]
 INPUT:
   CROP:
-    SIZE: [160, 160]
-  MIN_SIZE_TRAIN: [160, 320]
-  MIN_SIZE_TARGET: [192, 320]
-  MIN_SIZE_TEST: 288
+    SIZE: [196, 196]
+  MIN_SIZE_TRAIN: [196, 448]
+  MIN_SIZE_TARGET: [280, 448]
+  MIN_SIZE_TEST: 392
+TEST:
+  TILE_SIZE: 196
 SOLVER:
-  MAX_ITER: 400
+  MAX_ITER: 500
 OUTPUT_DIR: output/demo

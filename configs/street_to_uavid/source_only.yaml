@@ -1,9 +1,5 @@
 # The street benchmark with no adaptation. eagle.yaml differs only in its method.
 _BASE_: ../Base-Small.yaml
-MODEL:
-  TIMM:
-    NAME: vit_small_patch14_reg4_dinov2.lvd142m
-    FROZEN: True
 DATASETS:
   # KITTI is drawn four times as often: CamVid has no terrain, and calls grass a tree.
   TRAIN:

@@ -71,7 +71,7 @@ class CrossView(AdaptationMethod):
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         options = self.options
-        if step.progress < options.START:
+        if step.progress <= options.START:
             return {}
         image_distances = self.image_metric.distance(
             gather_rows(self.image_vectors(step.source)),
@@ -147,13 +147,13 @@ class CrossView(AdaptationMethod):
                 for batch in stream.one_epoch(batch_size=16):
                     pca.update(vectors(batch.to(device)))
                     bar.update(len(batch.images))
-            return {"rows": pca.basis().mT}
+            return {"basis": pca.basis()}
 
         key = (name, stream.cache_key(), self.size, rank)
-        rows = computed_once(lambda: cached_tensors("subspaces", key, compute)["rows"])
-        if not len(rows):
+        basis = computed_once(lambda: cached_tensors("subspaces", key, compute)["basis"])
+        if not basis.numel():
             raise InputError(f"The {name} span no subspace: it takes two frames that differ.")
-        return rows.to(device).mT
+        return basis.to(device)
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"memory_bank": self.memory_bank}

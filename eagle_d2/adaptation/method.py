@@ -22,7 +22,7 @@ class Step:
     model: Segmenter
     source: Batch
     unlabelled: Batch | None  # None only in a run without methods, which use `target`
-    progress: float  # the share of SOLVER.MAX_ITER that is done
+    progress: float  # the share of SOLVER.MAX_ITER that is done after this step
     swap_view: bool = False  # the source batch takes the target view's prompts
 
     @property

@@ -4,6 +4,7 @@ import argparse
 import sys
 from datetime import timedelta
 
+from eagle_d2.allocator import reuse_freed_memory
 from eagle_d2.errors import InputError
 
 # The other processes wait while the first checks the data and computes the subspaces.
@@ -57,6 +58,7 @@ def _run(options: argparse.Namespace) -> None:
     from eagle_d2.config import load_config
     from eagle_d2.engine import run
 
+    reuse_freed_memory()
     run(load_config(options.config_file, options.overrides), options.eval_only, options.resume)
 
 

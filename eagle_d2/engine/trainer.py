@@ -188,7 +188,7 @@ class Trainer(TrainerBase):
 
         period = self.cfg.MODEL.PROMPTS.SWAP_PERIOD
         swap_view = bool(period) and (self.iter + 1) % period == 0
-        step = Step(self.model, source, target, self.iter / self.max_iter, swap_view)
+        step = Step(self.model, source, target, (self.iter + 1) / self.max_iter, swap_view)
         scalars = self._synchronised(step)
         total = sum(value for name, value in scalars.items() if name.startswith("loss_"))
         self.scaler.scale(total).backward()

@@ -3,6 +3,7 @@
 Shapes: D is the vector length, N a subspace's rank, R the smaller of the two ranks.
 """
 
+import math
 from typing import Protocol
 
 import torch
@@ -22,8 +23,8 @@ class GeodesicFlow:
 
     The bases are (..., D, N) with orthonormal columns; leading dimensions broadcast. Their ranks
     may differ, and then the R closest pairs of directions are used. Gradients reach the vectors,
-    not the bases. The long products run in the bases' dtype, also under autocast, so 16-bit bases
-    trade a little accuracy for speed and memory.
+    not the bases. The long products run in the source basis's dtype, also under autocast, so
+    16-bit bases trade a little accuracy for speed and memory.
 
     The paper's D x D matrix Q is never formed. With the thin SVD Psᵀ Pt = U cos(ω) Vᵀ,
     a = x Ps U and b = x Pt V, Eq. 10 is Σ p (a a' + b b') + q (a b' + b a'), which is the plain
@@ -39,13 +40,13 @@ class GeodesicFlow:
                 f"{tuple(source_basis.shape)} and {tuple(target_basis.shape)}."
             )
         self.source_basis = source_basis.detach()
-        self.target_basis = target_basis.detach()
-        dtype = torch.promote_types(source_basis.dtype, torch.float32)
+        self.target_basis = target_basis.detach().to(source_basis.dtype)
         with _no_autocast(source_basis):
-            overlap = self.source_basis.mT.to(dtype) @ self.target_basis.to(dtype)
+            overlap = _coordinates(self.source_basis.mT, self.target_basis)
             source_axes, cosines, target_axes = torch.linalg.svd(
                 overlap.double(), full_matrices=False
             )
+        dtype = overlap.dtype
         self.angles = cosines.clamp(max=1).acos()  # (..., R), ascending
         same, cross = _flow_integrals(self.angles[..., None, :])
         even, odd = ((same + cross) / 2).sqrt(), ((same - cross) / 2).sqrt()
@@ -60,17 +61,22 @@ class GeodesicFlow:
                 f"Vectors have length {x.shape[-1]}, but the bases have "
                 f"D = {self.source_basis.shape[-2]}."
             )
-        dtype = self._source_map.dtype
         with _no_autocast(x):
             x = x.to(self.source_basis.dtype)
-            in_source = (x @ self.source_basis).to(dtype)
-            in_target = (x.to(self.target_basis.dtype) @ self.target_basis).to(dtype)
-            return in_source @ self._source_map + in_target @ self._target_map
+            return (
+                _coordinates(x, self.source_basis) @ self._source_map
+                + _coordinates(x, self.target_basis) @ self._target_map
+            )
 
     def distance(self, x: Tensor, y: Tensor) -> Tensor:
         """Eq. 13. A vector with no part in either subspace is at distance 1 from all others."""
         with _no_autocast(x):
-            return (1 - _unit(self.embed(x)) @ _unit(self.embed(y)).mT).clamp(0, 2)
+            if x.shape == y.shape and x.requires_grad == y.requires_grad:
+                # Reading the bases is much of the cost, so read them once.
+                x, y = self.embed(torch.cat([x, y], -2)).chunk(2, -2)
+            else:
+                x, y = self.embed(x), self.embed(y)
+            return (1 - _unit(x) @ _unit(y).mT).clamp(0, 2)
 
 
 class Euclidean:
@@ -83,6 +89,16 @@ class Euclidean:
             return torch.cdist(
                 _unit(x.to(dtype)), _unit(y.to(dtype)), compute_mode="donot_use_mm_for_euclid_dist"
             )
+
+
+def _coordinates(vectors: Tensor, basis: Tensor) -> Tensor:
+    """(..., B, D) @ (..., D, N), in at least float32."""
+    if basis.dtype.itemsize >= 4:
+        return vectors @ basis
+    # A 16-bit product rounds its result. Over many partial products the errors average out.
+    blocks = (math.gcd(basis.shape[-2], 64), -1)
+    partial = vectors.unflatten(-1, blocks).transpose(-2, -3) @ basis.unflatten(-2, blocks)
+    return partial.sum(-3, dtype=torch.float32)
 
 
 def _flow_integrals(angles: Tensor) -> tuple[Tensor, Tensor]:

@@ -55,16 +55,17 @@ class TimmBackbone(Backbone):
         self._out_features = list(LEVELS)
         self._out_feature_channels = dict(zip(LEVELS, channels, strict=True))
         self._out_feature_strides = dict(zip(LEVELS, map(round, strides), strict=True))
-        for module in self._batch_norms() if self.frozen_statistics else ():
-            module.requires_grad_(False)
+        if self.frozen_statistics:
+            _freeze_batch_norms(self.model)
         self.train()
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         if self.frozen:
             self.model.eval()
-        for module in self._batch_norms() if self.frozen_statistics else ():
-            module.eval()
+        for module in self.model.modules():
+            if self.frozen_statistics and isinstance(module, nn.BatchNorm2d):
+                module.eval()
         return self
 
     def normalise(self, images: Tensor) -> Tensor:
@@ -83,8 +84,28 @@ class TimmBackbone(Backbone):
             maps = self.pyramid(maps)
         return dict(zip(LEVELS, maps, strict=True))
 
-    def _batch_norms(self) -> list[nn.Module]:
-        return [module for module in self.model.modules() if isinstance(module, nn.BatchNorm2d)]
+
+class _FrozenBatchNorm(nn.BatchNorm2d):
+    """A fixed affine map. Unlike batch norm, it need not keep its input for the backward pass."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not features.requires_grad:
+            return super().forward(features)
+        assert self.running_mean is not None and self.running_var is not None
+        scale = self.weight * (self.running_var + self.eps).rsqrt()
+        shift = self.bias - self.running_mean * scale
+        scale, shift = (part.to(features.dtype)[:, None, None] for part in (scale, shift))
+        return (features * scale).add_(shift)
+
+
+def _freeze_batch_norms(model: nn.Module) -> None:
+    for name, module in list(model.named_modules()):
+        if type(module) is nn.BatchNorm2d and module.affine:  # timm's subclasses also activate
+            frozen = _FrozenBatchNorm(module.num_features, module.eps)
+            frozen.load_state_dict(module.state_dict())
+            model.set_submodule(name, frozen)
+        if isinstance(module, nn.BatchNorm2d):
+            model.get_submodule(name).requires_grad_(False)
 
 
 class _TokenPyramid(nn.Module):

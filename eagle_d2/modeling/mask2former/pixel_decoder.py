@@ -45,7 +45,7 @@ class DeformableAttention(nn.Module):
         logits = self.weights(queries).unflatten(-1, by_head)
         values = self.value(tokens).unflatten(-1, by_head)
         with autocast(tokens.device):
-            sampled = sample_levels(values, shapes, x, y, logits.to(x.dtype).softmax(-1))
+            sampled = sample_levels(values, shapes, x, y, _short_softmax(logits.to(x.dtype)))
         return self.output(sampled.flatten(2))
 
 
@@ -104,6 +104,13 @@ class PixelDecoder(nn.Module):
         top_down = resize_map(maps[-1].contiguous(), finest.shape[-2:]).permute(0, 3, 1, 2)
         merged = self.smooth(self.lateral(finest) + top_down).relu()
         return [*maps, self.mask_projection(merged.permute(0, 2, 3, 1))]
+
+
+def _short_softmax(logits: Tensor) -> Tensor:
+    """Torch's CPU softmax is many times slower on rows shorter than a vector register."""
+    length = logits.shape[-1]
+    padded = nn.functional.pad(logits, (0, -length % 16), value=-math.inf)
+    return padded.softmax(-1)[..., :length]
 
 
 def _normed_convolution(in_channels: int, channels: int, kernel: int, bias: bool) -> nn.Module:

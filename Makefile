@@ -8,7 +8,7 @@ BUILD ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),cuda,cpu)
 
 env: $(ENV)/.ready
 
-$(ENV)/.ready: environment.yml pyproject.toml
+$(ENV)/.ready: environment.yml
 	$(if $(CONDA),,$(error Install micromamba, mamba or conda first))
 	mkdir -p build
 	sed 's/^  - detectron2=0.6$$/&=$(BUILD)*/; s/^  - pytorch=2.10$$/&=$(BUILD)*/' environment.yml > build/environment.yml

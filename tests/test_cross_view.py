@@ -106,3 +106,13 @@ def test_subspaces_are_cached_until_data_or_settings_change(config_file, root, m
     assert len(runs) == 4
     prepared(config_file, SUBSPACE_DIM=2)
     assert len(runs) == 7
+
+
+def test_late_start_and_swapped_prompts_follow_their_schedules(config_file):
+    overrides = {KEY + "START": 0.5, "MODEL.PROMPTS.SWAP_PERIOD": 2, "SOLVER.MAX_ITER": 4}
+    trainer = Trainer(configure(config_file, overrides | {"DATASETS.TEST": ()}))
+    views, run_network = [], trainer.model.run_network
+    trainer.model.run_network = lambda images, view: views.append(view) or run_network(images, view)
+    trainer.train()
+    assert views == ["car", "drone", "car", "drone", "drone", "drone"]
+    assert [step for _, step in trainer.storage.history("loss_geo_image").values()] == [2, 3]

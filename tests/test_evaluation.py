@@ -73,7 +73,14 @@ def test_evaluator_scores_saves_and_resets(config_file, tmp_path):
     assert results["sem_seg"]["IoU-tree"] == pytest.approx(
         100 * (labels & predicted).sum() / (labels | predicted).sum()
     )
-    assert evaluator.scores.confusion.sum() == labels.size
+    details = evaluator.details()
+    assert np.sum(details["confusion_matrix"]) == labels.size
+    assert details["categories"] == {
+        "road": ["road"],
+        "tree": ["tree"],
+        "other": ["sky"],
+        "ignore": [],
+    }
     decoded = dict.fromkeys(predictions, 0)
     for entry in json.loads((tmp_path / "sem_seg_predictions.json").read_text()):
         decoded[entry["file_name"]] += (entry["category_id"] + 1) * run_length.decode(

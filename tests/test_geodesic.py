@@ -126,7 +126,7 @@ def test_no_tensor_is_larger_than_a_basis():
 
 
 def test_precision_on_each_device(device):
-    source, target, x, y = basis(4096, 64), basis(4096, 64), vectors(8, 4096), vectors(8, 4096)
+    source, target, x, y = basis(4096, 256), basis(4096, 256), vectors(8, 4096), vectors(8, 4096)
     expected = GeodesicFlow(source, target).distance(x, y).float()
     source, target, x, y = (part.to(device, torch.float32) for part in (source, target, x, y))
     with torch.autocast(device.type, torch.bfloat16):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from eagle_d2.data import CropStream, town
 from eagle_d2.data.augmentation import RandomCrop
 
-from .helpers import configure
+from .helpers import blocks, configure
 
 
 @given(
@@ -30,6 +30,15 @@ def test_crops_keep_image_and_label_together(seed, shape, short_edge):
     assert np.abs(image[..., 0].astype(int) - cropped)[
         cropped != 255
     ].max() <= 15 or short_edge < min(shape)
+
+
+@given(seed=st.integers(0, 1000))
+def test_rotation_turns_image_and_label_alike(seed):
+    labels = (50 * blocks(seed, 5, 64, 64)).astype(np.uint8)
+    crop = RandomCrop((64, 64), (64, 64), flip=False, rotation=180)
+    image, turned = crop(np.dstack([labels] * 3), labels, np.random.default_rng(seed))
+    assert set(turned.flat) <= set(labels.flat)
+    assert (image[..., 0] == turned).mean() > 0.8 and not np.array_equal(turned, labels)
 
 
 def test_a_stream_ignores_workers_and_resumes_in_place(config_file):

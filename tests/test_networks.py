@@ -1,4 +1,5 @@
 import pytest
+import timm
 import torch
 from detectron2.modeling import build_model
 from hypothesis import given
@@ -30,6 +31,7 @@ def records():
         {"MODEL.TIMM.FROZEN_BATCH_NORM": False},
         {"MODEL.TIMM.NAME": "swin_tiny_patch4_window7_224"},
         {"MODEL.TIMM.NAME": "convnext_atto"},
+        {"MODEL.TIMM.NAME": "maxvit_rmlp_pico_rw_256"},  # takes one input size only
         {"MODEL.TIMM.NAME": "vit_small_patch14_reg4_dinov2"},
         {"MODEL.TIMM.NAME": "vit_small_patch14_reg4_dinov2", "MODEL.TIMM.FROZEN": True},
     ],
@@ -65,6 +67,20 @@ def test_batch_norm_statistics_freeze(config_file, frozen):
     model = build_model(configure(config_file, {"MODEL.TIMM.FROZEN_BATCH_NORM": frozen}))
     model.eval().train()(records())
     assert bool((model.backbone.model.bn1.running_mean == 0).all()) == frozen
+
+
+def test_frozen_batch_norm_equals_timms_own(config_file):
+    ours = build_model(configure(config_file)).backbone.model
+    for name, tensor in ours.state_dict().items():
+        if "bn" in name and tensor.is_floating_point():
+            tensor.uniform_(0.5, 1.5)
+    plain = timm.create_model("test_resnet", features_only=True).eval()
+    plain.load_state_dict(ours.state_dict())
+    images = torch.randn(2, 3, 64, 64, requires_grad=True)
+    results = [model(images)[-1] for model in (ours, plain)]
+    assert_close(*results, atol=1e-3, rtol=1e-4)
+    gradients = [torch.autograd.grad(result.sum(), images)[0] for result in results]
+    assert (gradients[0] - gradients[1]).norm() < 1e-4 * gradients[1].norm()
 
 
 @pytest.mark.parametrize("conditioned", [True, False])

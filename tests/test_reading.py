@@ -85,6 +85,14 @@ def test_own_colour_labels_beside_their_images(config_file, root):
     np.testing.assert_array_equal(frames[1].read(CLASSES)[1], labels.clip(0, 1))
 
 
+def test_labels_in_a_subfolder_are_not_taken_for_images(config_file, root):
+    save(root / "own/a.png", noise(0))
+    save(root / "own/masks/a.png", blocks(0, 2))
+    dataset = own_dataset(config_file, LABELS="own/masks", IDS={"a": 0, "b": 1})
+    for labelled in (True, False):
+        assert [frame.image for frame in dataset.frames(labelled)] == [str(root / "own/a.png")]
+
+
 @pytest.mark.parametrize(
     ("entry", "message"),
     [

@@ -87,7 +87,7 @@ def add_eagle_config(cfg: CfgNode) -> None:
 # The keys of Detectron2 that the project reads, with their defaults here.
 DETECTRON2_KEYS = {
     "OUTPUT_DIR": "./output",
-    "SEED": 0,  # a negative one is drawn at random
+    "SEED": 0,
     "CUDNN_BENCHMARK": False,
     "MODEL.DEVICE": "cpu",
     "MODEL.WEIGHTS": "",

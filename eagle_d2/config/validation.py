@@ -46,7 +46,7 @@ _NAMES: Rule = ("a list of names", lambda value: all(isinstance(name, str) for n
 
 # Any other number must be finite and not negative.
 _RULES: dict[str, Rule] = {
-    "SEED": ("below 2^32", lambda value: value < 2**32),
+    "SEED": ("from 0 to 2^32 - 1", lambda value: 0 <= value < 2**32),
     "MODEL.DEVICE": ("cpu, or a GPU that this machine has", _is_device),
     "MODEL.META_ARCHITECTURE": ("a registered Segmenter, such as EAGLE", _is_network),
     "MODEL.BACKBONE.NAME": ("a registered backbone", lambda name: name in BACKBONE_REGISTRY),
@@ -89,7 +89,7 @@ _NUMBER: Rule = (
 
 def flatten(node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Values by dotted key. Tuples become lists, so that a config equals its dumped copy."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in node.items():
         if isinstance(value, dict):
             flat |= flatten(value, f"{prefix}{name}.")

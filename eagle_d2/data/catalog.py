@@ -4,6 +4,7 @@ import difflib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,6 +57,13 @@ class Layout:
     label_suffix: str = ""
     in_split: Callable[[str], bool] | None = None  # by name, where one folder holds all splits
 
+    def is_label(self, root: Path, path: str) -> bool:
+        """Of a file in the image folder: labels may lie beside the images, or in a subfolder."""
+        if self.labels == self.images:
+            return os.path.splitext(path)[0].endswith(self.label_suffix)
+        below_images = self.labels is not None and self.labels.startswith(self.images + os.sep)
+        return below_images and Path(path).is_relative_to(root / str(self.labels))
+
 
 @dataclass
 class Listing:
@@ -87,9 +95,9 @@ class Dataset:
         """Without `labelled`, label folders are not looked at and need not exist."""
         root, layout = self._locate(labelled)
         listing = Listing([])
-        # Where labels lie beside the images, only their suffix tells them apart.
-        not_images = layout.label_suffix if layout.labels == layout.images else ""
-        images = _find_files(root, layout.images, layout.image_suffix, listing, not_images)
+        images = _find_files(
+            root, layout.images, layout.image_suffix, listing, partial(layout.is_label, root)
+        )
         images = {key: images[key] for key in filter(layout.in_split, images)}
         if not images:
             raise InputError(f"Data set {self.name}: no images in {root / layout.images}")
@@ -142,7 +150,11 @@ def _match_folders(root: Path, pattern: str) -> list[Path]:
 
 
 def _find_files(
-    root: Path, pattern: str, suffix: str, listing: Listing, unless_suffix: str = ""
+    root: Path,
+    pattern: str,
+    suffix: str,
+    listing: Listing,
+    skip: Callable[[str], bool] | None = None,
 ) -> dict[str, str]:
     """Paths by pairing key. Hidden files, such as the `._name` ones of macOS, are passed over."""
     found: dict[str, str] = {}
@@ -154,16 +166,16 @@ def _find_files(
         for directory, subfolders, names in os.walk(top, followlinks=True):
             subfolders[:] = [name for name in subfolders if not name.startswith(".")]
             for name in sorted(names):
+                path = os.path.join(directory, name)
                 stem, extension = os.path.splitext(name)
                 if (
                     name.startswith(".")
                     or extension.lower() not in IMAGE_EXTENSIONS
                     or not stem.endswith(suffix)
-                    or (unless_suffix and stem.endswith(unless_suffix))
+                    or (skip and skip(path))
                 ):
                     continue
                 key = prefix + os.path.join(directory[len(top) :], stem.removesuffix(suffix))
-                path = os.path.join(directory, name)
                 if found.setdefault(key, path) != path:
                     listing.problems.append(f"{path}: has the same name as {found[key]}")
     return found

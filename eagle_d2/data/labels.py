@@ -38,7 +38,7 @@ class LabelFormat:
         by_colour = isinstance(next(iter(self.categories)), tuple)
         values = _read_colours(path) if by_colour else self._read_ids(path)
         present = np.flatnonzero(np.bincount(values.ravel()))
-        labels = [_unpack(value) if by_colour else int(value) for value in present]
+        labels = [_unpack(value) if by_colour else value for value in present.tolist()]
         categories = [self._category(label) for label in labels]
         unknown = [label for label, name in zip(labels, categories, strict=True) if name is None]
         if unknown:
@@ -56,6 +56,15 @@ class LabelFormat:
             # The anti-aliased rim of a solid region is not a thin line.
             indices[mask & (cv2.dilate(solid, np.ones((3, 3))) == 0)] = IGNORE
         return indices
+
+    def merged_into(self, classes: ClassSet) -> dict[str, list[str]]:
+        """The categories that make up each class, and those that are ignored."""
+        names = dict(enumerate(classes.names)) | {IGNORE: IGNORED_CATEGORY}
+        merged: dict[str, list[str]] = {name: [] for name in names.values()}
+        for category in dict.fromkeys(self.categories.values()):
+            if category != IGNORED_CATEGORY:
+                merged[names[classes.index_of(category)]].append(category)
+        return merged
 
     def _category(self, label: LabelValue) -> str | None:
         if label in self.categories:
@@ -90,5 +99,5 @@ def _read_colours(path: str | Path) -> np.ndarray:
 
 
 def _unpack(packed: int) -> Colour:
-    red, green, blue = int(packed).to_bytes(3, "little")
+    red, green, blue = packed.to_bytes(3, "little")
     return red, green, blue

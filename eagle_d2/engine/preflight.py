@@ -20,7 +20,7 @@ def check_data(cfg: CfgNode, training: bool) -> None:
     source = datasets.TRAIN if training else ()
     target = datasets.TARGET if training and cfg.ADAPTATION.METHODS else ()
     # Listing takes a moment and decoding minutes, so a missing folder is reported first.
-    for name in (*source, *datasets.TEST, *target):
+    for name in dict.fromkeys((*source, *datasets.TEST, *target)):
         get_dataset(name).frames(labelled=name in (*source, *datasets.TEST))
 
     classes = ClassSet.from_config(cfg)
@@ -34,7 +34,7 @@ def _check_labelled(names: Sequence[str], classes: ClassSet, key: str) -> None:
     if not names:
         return
     pixels: Counter[str] = Counter()
-    for name in names:
+    for name in dict.fromkeys(names):
         pixels.update(require_sound(name, classes, labelled=True))
     missing = [name for name in classes.scored if not pixels[name]]
     if len(missing) == len(classes.scored):

@@ -1,6 +1,5 @@
 """A whole run in one process: logging, checks, then training or evaluation."""
 
-import secrets
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,6 @@ from .trainer import Trainer
 
 def run(cfg: CfgNode, eval_only: bool = False, resume: bool = False) -> dict[str, Any]:
     """Train or evaluate as `eagle-d2 train` does, and return the scores."""
-    cfg = cfg.clone()
-    cfg.defrost()
     torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
     return _evaluate(cfg) if eval_only else _train(cfg, resume)
 
@@ -34,8 +31,6 @@ def _train(cfg: CfgNode, resume: bool) -> dict[str, Any]:
         raise InputError(
             f"{directory} already holds a run. Pass --resume, or set another OUTPUT_DIR."
         )
-    if cfg.SEED < 0:
-        cfg.SEED = computed_once(lambda: secrets.randbits(31))
     _start(cfg, directory, training=True)
     trainer = Trainer(cfg)
     trainer.resume_or_load(resume)
@@ -52,6 +47,8 @@ def _evaluate(cfg: CfgNode) -> dict[str, Any]:
         directory /= "evaluation"  # the run's own config and results stay as they are
     _start(cfg, directory, training=False)
     _save_config(cfg, directory)
+    cfg = cfg.clone()
+    cfg.defrost()
     cfg.MODEL.TIMM.WEIGHTS = "random"  # the checkpoint holds them, so nothing is downloaded
     model = build_model(cfg)
     load_weights(model, weights)

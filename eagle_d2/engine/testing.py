@@ -35,7 +35,7 @@ def evaluate(cfg: CfgNode, model: Segmenter, directory: Path, weights: str) -> d
             results[name] = inference_on_dataset(model, loader, evaluator)
         else:  # more processes than frames
             results[name] = evaluator.evaluate()
-        details[name] = {"sem_seg": evaluator.scores.to_json()}
+        details[name] = {"sem_seg": evaluator.details()}
     if not several:
         (results,), (details,) = results.values(), details.values()
     if not comm.is_main_process():

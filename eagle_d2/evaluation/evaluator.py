@@ -30,7 +30,7 @@ class SegmentationEvaluator(DatasetEvaluator):
     """Scores `sem_seg` outputs against a registered data set, at its labels' full size.
 
     With `output_dir`, it also writes `predictions.png` there and, if `save_predictions` is set,
-    `sem_seg_predictions.json`. After `evaluate`, the main process has the details in `scores`.
+    `sem_seg_predictions.json`. Only the main process gets the results.
     """
 
     def __init__(
@@ -90,6 +90,12 @@ class SegmentationEvaluator(DatasetEvaluator):
                 comparison_sheet([rows[name] for name in sorted(rows)], self._classes).save(path)
             logger.info("Frames, predictions and labels: %s", picture)
         return {"sem_seg": self.scores.scalars()}
+
+    def details(self) -> dict[str, Any]:
+        """After `evaluate`: the scores, the confusion matrix, and what each class stands for."""
+        label_format = next(iter(self._frames.values())).label_format
+        assert label_format is not None
+        return self.scores.to_json() | {"categories": label_format.merged_into(self._classes)}
 
     def _encode(self, file_name: str, predictions: np.ndarray) -> None:
         if self._encoded is None:

@@ -85,10 +85,9 @@ class Euclidean:
     def distance(self, x: Tensor, y: Tensor) -> Tensor:
         dtype = torch.promote_types(x.dtype, torch.float32)
         with _no_autocast(x):
-            # The shortcut through inner products loses half the digits of a small distance.
-            return torch.cdist(
-                _unit(x.to(dtype)), _unit(y.to(dtype)), compute_mode="donot_use_mm_for_euclid_dist"
-            )
+            x, y = _unit(x.to(dtype)), _unit(y.to(dtype))
+            # Through inner products; the direct mode's gradient takes B x M x D of memory.
+            return torch.cdist(x, y, compute_mode="use_mm_for_euclid_dist")
 
 
 def _coordinates(vectors: Tensor, basis: Tensor) -> Tensor:

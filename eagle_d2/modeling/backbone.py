@@ -1,6 +1,6 @@
 """Any timm model as a Detectron2 backbone with four levels, `res2` to `res5`."""
 
-from typing import Self
+from typing import Any, Self
 
 import timm
 import torch
@@ -30,14 +30,21 @@ _FREE_INPUT_SIZE = {
 class TimmBackbone(Backbone):
     """Takes RGB from 0 to 255 at any size, and normalises it as the timm model was trained.
 
-    Images are resized, not padded, to a size that the model divides evenly. So every level covers
-    exactly the image, and nothing downstream has to track padding.
+    Images are resized, not padded, to a size that the model takes and divides evenly. So every
+    level covers exactly the image, and nothing downstream has to track padding.
     """
 
     def __init__(self, cfg: CfgNode, input_shape: ShapeSpec | None = None) -> None:
         super().__init__()
         options = cfg.MODEL.TIMM
+        if not timm.is_model(options.NAME):
+            raise InputError(f"MODEL.TIMM.NAME: timm has no model {options.NAME!r}.")
         self.model = _create_model(options.NAME, options.WEIGHTS)
+        self._fixed_size = None
+        if self.model.pretrained_cfg.get("fixed_input_size") and not _free_size_options(
+            options.NAME
+        ):
+            self._fixed_size = tuple(self.model.pretrained_cfg["input_size"][1:])
         self.frozen: bool = options.FROZEN
         self.frozen_statistics: bool = options.FROZEN_BATCH_NORM
         self.model.requires_grad_(not self.frozen)
@@ -75,6 +82,7 @@ class TimmBackbone(Backbone):
         images = self.normalise(images).contiguous(memory_format=torch.channels_last)
         stride = self._out_feature_strides[LEVELS[-1]]
         size = tuple(max(round(length / stride), 1) * stride for length in images.shape[-2:])
+        size = self._fixed_size or size
         if size != images.shape[-2:]:
             images = F.interpolate(images, size, mode="bilinear")
         maps = self.model(images)
@@ -128,17 +136,19 @@ class _TokenPyramid(nn.Module):
         return maps
 
 
-def _create_model(name: str, weights: str) -> nn.Module:
-    if not timm.is_model(name):
-        raise InputError(f"MODEL.TIMM.NAME: timm has no model {name!r}.")
-    options: dict[str, object] = {}
-    for family, family_options in _FREE_INPUT_SIZE.items():
+def _free_size_options(name: str) -> dict[str, Any]:
+    for family, options in _FREE_INPUT_SIZE.items():
         if timm.models.is_model_in_modules(name, [family]):
-            options |= family_options
+            return dict(options)
+    return {}
+
+
+def _create_model(name: str, weights: str) -> Any:
+    options = _free_size_options(name)
     if weights not in ("pretrained", "random"):
         options["pretrained_cfg_overlay"] = {"file": weights}
     with fetching_weights(f"timm/{name}", "MODEL.TIMM.WEIGHTS"):
-        model = timm.create_model(
+        model: Any = timm.create_model(
             name,
             pretrained=weights != "random",
             features_only=True,

@@ -44,7 +44,9 @@ _THIRTY_TWO_COLOURS = LabelFormat(
 
 def _in_split(split: str, name: str) -> bool:
     """SegNet's split, by video and zero-padded frame number."""
-    video, _, frame = Path(name).name.partition("_")
+    if Path(name).parent.name:  # subfolders belong to the other layouts
+        return False
+    video, _, frame = name.partition("_")
     if video == "Seq05VD" or (video == "0001TP" and frame >= "008550"):
         return split == "test"
     if video == "0016E5" and "07959" <= frame <= "08159":

@@ -75,7 +75,7 @@ class PixelDecoder(nn.Module):
         self.lateral = _normed_convolution(in_channels[0], channels, 1, bias=False)
         self.smooth = _normed_convolution(channels, channels, 3, bias=False)
         self.mask_projection = xavier_linear(channels, channels)
-        self.to(memory_format=torch.channels_last)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
         """From the backbone's four maps, finest first, to four channels-last maps, finest last.

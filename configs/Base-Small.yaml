@@ -21,7 +21,7 @@ ADAPTATION:
   CROSS_VIEW:
     VECTOR_SIZE: [56, 56]
     MEMORY_BANK: 257  # spans 256 directions
-    START: 0.85  # see docs/results.md for why, and for SWAP_PERIOD
+    START: 0.95  # see docs/results.md for why, and for SWAP_PERIOD
 INPUT:
   ROTATION: 180.0  # or the network learns that roads lie at the bottom of a frame
 SOLVER:

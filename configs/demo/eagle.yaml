@@ -6,6 +6,8 @@ DATASETS:
   TEST: [demo_drone_val]
 ADAPTATION:
   METHODS: [CrossView]
+  CROSS_VIEW:
+    START: 0.85
 INPUT:
   CROP:
     SIZE: [196, 196]

@@ -2,6 +2,8 @@
 
 import argparse
 import dataclasses
+import os
+import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import torch
 from eagle_d2.storage import write_json
 
 from . import geodesic, mask2former, step_shares
-from .harness import DEVICE
+from .harness import DEVICE, Row
 
 BENCHMARKS = {
     "training": mask2former.training,
@@ -33,7 +35,7 @@ def main() -> None:
         "device": torch.cuda.get_device_name() if DEVICE.type == "cuda" else cpu,
         "versions": {library: version(library) for library in ("torch", "transformers")},
     }
-    rows = []
+    rows: list[Row] = []
     for name in options.only:
         print(f"Running {name}", flush=True)
         rows += BENCHMARKS[name]()
@@ -45,4 +47,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["EAGLE_D2_CACHE"] = cache
+        main()

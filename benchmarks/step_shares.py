@@ -88,12 +88,17 @@ def _whole_step(source: Batch, target: Batch) -> Job:
 
 
 def data_waiting() -> Iterator[Row]:
-    for name, height, width in (("960x540", 540, 960), ("4K", 2160, 3840)):
+    cases = {
+        "960x540 PNG frames": (540, 960, 300),
+        "4K PNG frames": (2160, 3840, 300),
+        "4K PNG frames that are not cached": (2160, 3840, 0),
+    }
+    for name, case in cases.items():
         with tempfile.TemporaryDirectory() as directory:
-            waits, steps = _train_on_frames(Path(directory), height, width)
+            waits, steps = _train_on_frames(Path(directory), *case)
         share = sum(waits) / sum(steps)
         yield Row(
-            f"Waiting for data, {name} PNG target frames",
+            f"Waiting for data, {name}",
             f"{1000 * statistics.mean(waits):.1f} ms",
             f"{statistics.mean(steps):.2f} s (step of street_to_uavid/eagle)",
             f"{share:.1%}",
@@ -103,7 +108,9 @@ def data_waiting() -> Iterator[Row]:
         )
 
 
-def _train_on_frames(directory: Path, height: int, width: int) -> tuple[list[float], list[float]]:
+def _train_on_frames(
+    directory: Path, height: int, width: int, cached_frames: int
+) -> tuple[list[float], list[float]]:
     random = np.random.default_rng(0)
     for seed in range(4):
         # Sensor noise makes the files as large and as slow to decode as a camera's.
@@ -113,7 +120,8 @@ def _train_on_frames(directory: Path, height: int, width: int) -> tuple[list[flo
     overrides = {
         "DATASETS.CUSTOM": [{"NAME": "frames", "IMAGES": str(directory)}],
         "DATASETS.TARGET": ("frames",),
-        "SOLVER.MAX_ITER": 25,
+        "DATALOADER.CACHED_FRAMES": cached_frames,
+        "SOLVER.MAX_ITER": 20,
         "ADAPTATION.CROSS_VIEW.START": 0.0,
         "OUTPUT_DIR": directory / ".run",
     }

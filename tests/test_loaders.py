@@ -6,10 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eagle_d2.data import CropStream, town
+from eagle_d2.data import CropStream, frame_cache, town
 from eagle_d2.data.augmentation import RandomCrop
 
-from .helpers import blocks, configure
+from .helpers import blocks, configure, noise, save
 
 
 @given(
@@ -48,6 +48,19 @@ def test_a_stream_ignores_workers_and_resumes_in_place(config_file):
     torch.testing.assert_close(resumed, unbroken[2:])
     reseeded = CropStream.source(configure(config_file, {"SEED": 1}))
     assert not torch.equal(next(reseeded.batches(3)).images, unbroken[0].images)
+
+
+def test_cached_frames_give_the_same_crops_and_follow_their_files(config_file, root, monkeypatch):
+    monkeypatch.setattr(frame_cache, "_LARGE_FILE_BYTES", 0)
+    for seed, build in enumerate((CropStream.source, CropStream.target), 98):
+        cached, plain = (
+            build(configure(config_file, {"DATALOADER.CACHED_FRAMES": n})) for n in (4, 0)
+        )
+        assert (len(cached.cached_images), len(plain.cached_images)) == (4, 0)
+        torch.testing.assert_close(next(cached.batches(10)), next(plain.batches(10)))
+        save(root / "street/labels/0.png", blocks(seed, 3))
+        save(root / "air/images/0.png", noise(seed))
+        torch.testing.assert_close(next(cached.batches(10)), next(plain.batches(10)))
 
 
 def test_each_epoch_shows_every_frame_once(config_file):

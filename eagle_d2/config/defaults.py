@@ -23,6 +23,8 @@ def add_eagle_config(cfg: CfgNode) -> None:
     cfg.DATASETS.TARGET_VIEW = "drone"
     cfg.DATASETS.CUSTOM = []  # your own folders: see datasets/README.md
 
+    cfg.DATALOADER.CACHED_FRAMES = 300  # of each view, files over 5 MB to keep decoded on disk
+
     cfg.INPUT.MIN_SIZE_TARGET = (512, 1024)  # as MIN_SIZE_TRAIN, for target frames
     cfg.INPUT.COLOUR_JITTER = 0.25  # largest change of source brightness, contrast and saturation
     cfg.INPUT.ROTATION = 0.0  # largest turn of a source crop, in degrees

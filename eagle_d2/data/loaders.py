@@ -17,6 +17,7 @@ from .augmentation import RandomCrop, resize
 from .catalog import Frame, get_dataset
 from .check import frames_key
 from .classes import IGNORE, ClassSet
+from .frame_cache import large_images, read_cached
 from .images import read_image
 
 
@@ -46,6 +47,7 @@ class CropStream(Dataset[Batch]):
     crop: RandomCrop
     seed: tuple[int, ...]
     workers: int = 0
+    cached_images: frozenset[str] = frozenset()
 
     @classmethod
     def source(cls, cfg: CfgNode) -> "CropStream":
@@ -70,13 +72,17 @@ class CropStream(Dataset[Batch]):
         )
         frames = [frame for name in names for frame in get_dataset(name).frames(labelled)]
         seed = (cfg.SEED, int(labelled))
-        return cls(frames, ClassSet.from_config(cfg), crop, seed, cfg.DATALOADER.NUM_WORKERS)
+        cached = large_images(frames, cfg.DATALOADER.CACHED_FRAMES)
+        return cls(
+            frames, ClassSet.from_config(cfg), crop, seed, cfg.DATALOADER.NUM_WORKERS, cached
+        )
 
     def __getitem__(self, position: int) -> Batch:
         """One crop, without the batch dimension."""
         epoch, offset = divmod(position, len(self.frames))
         frame = self.frames[_epoch_order(self.seed, epoch, len(self.frames))[offset]]
-        image, labels = frame.read(self.classes)
+        read = read_cached if frame.image in self.cached_images else Frame.read
+        image, labels = read(frame, self.classes)
         if labels is None:
             labels = np.zeros(image.shape[:2], np.uint8)
         image, labels = self.crop(image, labels, np.random.default_rng([*self.seed, 1, position]))

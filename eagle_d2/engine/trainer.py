@@ -81,11 +81,11 @@ class Trainer(TrainerBase):
         self.cfg, self.directory = cfg, Path(cfg.OUTPUT_DIR)
         self.max_iter = cfg.SOLVER.MAX_ITER
         self.results: dict[str, Any] = {}
+        torch.manual_seed(cfg.SEED)
         self.methods = build_methods(cfg)
         self.source = CropStream.source(cfg)
         self.target = CropStream.target(cfg) if self.methods else None
 
-        torch.manual_seed(cfg.SEED)
         self.model: Segmenter = build_model(cfg)
         device = self.model.device
         self.objective = Objective(self.model, self.methods).to(device)

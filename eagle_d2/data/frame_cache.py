@@ -1,0 +1,36 @@
+"""Decoded copies of large frames on disk. Unpacking a 4K PNG takes far longer than cropping it."""
+
+import itertools
+import os
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eagle_d2.storage import cached_tensors
+
+from .catalog import Frame
+from .check import frames_key
+from .classes import ClassSet
+
+_LARGE_FILE_BYTES = 5_000_000
+
+
+def large_images(frames: Iterable[Frame], limit: int) -> frozenset[str]:
+    """The first `limit` image files that are worth caching."""
+    paths = dict.fromkeys(frame.image for frame in frames)
+    large = (path for path in paths if os.path.getsize(path) > _LARGE_FILE_BYTES)
+    return frozenset(itertools.islice(large, limit))
+
+
+def read_cached(frame: Frame, classes: ClassSet) -> tuple[np.ndarray, np.ndarray | None]:
+    """As `frame.read`, but mapped into memory, so that a crop reads only its own part."""
+
+    def decode() -> dict[str, Tensor]:
+        parts = zip(("image", "labels"), frame.read(classes), strict=True)
+        return {name: torch.from_numpy(part) for name, part in parts if part is not None}
+
+    key = (frames_key([frame]), classes if frame.label else None)
+    tensors = cached_tensors("frames", key, decode)
+    return tensors["image"].numpy(), tensors["labels"].numpy() if frame.label else None

@@ -3,7 +3,7 @@
 import multiprocessing
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -40,15 +40,19 @@ class Row:
 
 
 def race(
-    contenders: Mapping[str, Contender], rounds: int, warm_up: int = 2
+    contenders: Mapping[str, Contender],
+    rounds: int,
+    warm_up: int = 2,
+    stock_allocator: Collection[str] = (),
 ) -> dict[str, Measurement]:
+    """All get the allocator setting of `eagle-d2 train`, except those in `stock_allocator`."""
     with ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
         workers = {
             name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in contenders
         }
         for name, worker in workers.items():
-            worker.submit(_set_up, contenders[name]).result()
+            worker.submit(_set_up, contenders[name], name in stock_allocator).result()
         times: dict[str, list[float]] = {name: [] for name in contenders}
         for _ in range(warm_up + rounds):
             for name, worker in workers.items():
@@ -75,10 +79,11 @@ _job: Job
 _bytes_before_set_up = 0
 
 
-def _set_up(contender: Contender) -> None:
+def _set_up(contender: Contender, stock_allocator: bool) -> None:
     global _job, _bytes_before_set_up
     _bytes_before_set_up = _peak_bytes()
-    reuse_freed_memory()  # as `eagle-d2 train` does; the peers gain from it too
+    if not stock_allocator:
+        reuse_freed_memory()
     torch.manual_seed(0)
     _job = contender()
 

@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -27,50 +28,55 @@ _FORMATS = {"contiguous": torch.contiguous_format, "channels last": torch.channe
 
 def training() -> Iterator[Row]:
     batch = town_batch(2, 512, 512)
-    results, variant = _race_peer(
-        partial(_our_training, batch),
-        partial(_peer_training, batch),
-        ("float32", "bfloat16 autocast"),
-        7,
-    )
-    yield _speed_row("Mask2Former training step", results, variant)
-    ours, peer = results["ours"].megabytes, results["peer"].megabytes
-    yield Row(
-        "Mask2Former training, peak memory",
-        f"{ours:.0f} MB",
-        f"{peer:.0f} MB ({variant})",
-        f"{ours / peer:.2f}x",
-        "0.6x",
-        ours <= 0.6 * peer,
-        results,
-    )
+    peers = {"peer as installed": True, "peer with our allocator setting": False}
+    precisions = ("float32", "bfloat16 autocast")
+    with _best_peers(partial(_peer_training, batch), precisions) as variants:
+        for peer_name, stock_allocator in peers.items():
+            results, variant = _race_peer(partial(_our_training, batch), variants, stock_allocator)
+            yield _speed_row(f"Mask2Former training step, {peer_name}", results, variant)
+            ours, peer = results["ours"].megabytes, results["peer"].megabytes
+            yield Row(
+                f"Mask2Former training memory, {peer_name}",
+                f"{ours:.0f} MB",
+                f"{peer:.0f} MB ({variant})",
+                f"{ours / peer:.2f}x",
+                "0.6x",
+                ours <= 0.6 * peer,
+                results,
+            )
 
 
 def inference() -> Iterator[Row]:
+    precisions = ("float32", "bfloat16 autocast", "bfloat16 weights")
     for height, width in ((512, 512), (540, 960)):
         image = town_batch(1, height, width).images[0]
-        results, variant = _race_peer(
-            partial(_our_inference, image),
-            partial(_peer_inference, image),
-            ("float32", "bfloat16 autocast", "bfloat16 weights"),
-            9,
-        )
+        with _best_peers(partial(_peer_inference, image), precisions) as variants:
+            results, variant = _race_peer(partial(_our_inference, image), variants)
         yield _speed_row(f"Mask2Former inference, {width}x{height}", results, variant)
 
 
-def _race_peer(
-    ours: Contender, peer: Callable[..., Job], precisions: tuple[str, ...], rounds: int
-) -> tuple[dict[str, Measurement], str]:
+@contextmanager
+def _best_peers(
+    peer: Callable[..., Job], precisions: tuple[str, ...]
+) -> Iterator[dict[str, Contender]]:
     with tempfile.TemporaryDirectory() as directory:
         weights = Path(directory) / "weights.pth"
         torch.manual_seed(0)
         torch.save(peer_state_dict(build_model(_config())), weights)
-        variants = {
-            f"{precision}, {layout}": partial(peer, weights, precision, layout)
-            for precision, layout in itertools.product(precisions, _FORMATS)
-        }
-        results = race({"ours": ours} | shortlist(variants), rounds)
-    best = min(results.keys() - {"ours"}, key=lambda name: results[name].seconds)
+        yield shortlist(
+            {
+                f"{precision}, {layout}": partial(peer, weights, precision, layout)
+                for precision, layout in itertools.product(precisions, _FORMATS)
+            }
+        )
+
+
+def _race_peer(
+    ours: Contender, variants: dict[str, Contender], stock_allocator: bool = False
+) -> tuple[dict[str, Measurement], str]:
+    stock = variants.keys() if stock_allocator else ()
+    results = race({"ours": ours} | variants, rounds=9, stock_allocator=stock)
+    best = min(variants, key=lambda name: results[name].seconds)
     return {"ours": results["ours"], "peer": results[best]}, best
 
 

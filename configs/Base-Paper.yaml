@@ -1,5 +1,4 @@
 # The paper's sizes. Keys that are not set here default to the paper's values too.
-VERSION: 2
 MODEL:
   TIMM:
     NAME: resnet101.tv_in1k

@@ -1,5 +1,4 @@
 # A frozen DINOv2-S under a Mask2Former head that is small enough to train on two CPU cores.
-VERSION: 2
 MODEL:
   TIMM:
     NAME: vit_small_patch14_reg4_dinov2.lvd142m

@@ -60,7 +60,6 @@ def write_own_folders(root, directory):
                 save(root / folder / "labels" / f"{index}.png", labels)
     ids = {"road": 0, "tree": 1, "sky": 2}
     config = {
-        "VERSION": 2,
         "MODEL": {
             "DEVICE": "cpu",
             "TIMM": {"NAME": "test_resnet", "WEIGHTS": "random", "PYRAMID_CHANNELS": 32},

@@ -88,3 +88,10 @@ def test_the_demo_needs_no_data(root, tmp_path):
     classes = ("road", "building", "car", "tree", "terrain", "person", "other")
     assert {f"IoU-{name}" for name in classes} < results["sem_seg"].keys()
     assert (tmp_path / "predictions.png").is_file() and not any(root.iterdir())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_configs_as_windows_saves_them(config_file, encoding):
+    expected = configure(config_file)
+    config_file.write_text("# café\n" + config_file.read_text(), encoding, newline="\r\n")
+    assert configure(config_file) == expected

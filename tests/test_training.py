@@ -170,6 +170,8 @@ def append(text):
         (lambda _, config: config.unlink(), {}, "does not exist"),
         (lambda _, config: config.write_text("- a list"), {}, "not a mapping"),
         (append("TEST:\n  TILE: 3\n"), {}, "TEST.TILE"),
+        (append("SOLVER:\n  BASE_LR: 0.1\n"), {}, "SOLVER is given twice"),
+        (None, {"MODEL.TIMM.NAME": "levit_128s"}, "fewer than four stages"),
         (append("SEED: [\n"), {}, "config.yaml"),
         (append("SEED: !!python/object/apply:eval ['1']\n"), {}, "python/object"),
         (append("_BASE_: missing.yaml\n"), {}, "missing.yaml"),

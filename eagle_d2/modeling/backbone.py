@@ -147,12 +147,14 @@ def _create_model(name: str, weights: str) -> Any:
     options = _free_size_options(name)
     if weights not in ("pretrained", "random"):
         options["pretrained_cfg_overlay"] = {"file": weights}
-    with fetching_weights(f"timm/{name}", "MODEL.TIMM.WEIGHTS"):
-        model: Any = timm.create_model(
-            name,
-            pretrained=weights != "random",
-            features_only=True,
-            out_indices=tuple(range(-len(LEVELS), 0)),
-            **options,
-        )
+    levels = tuple(range(-len(LEVELS), 0))
+    try:
+        with fetching_weights(f"timm/{name}", "MODEL.TIMM.WEIGHTS"):
+            model: Any = timm.create_model(
+                name, weights != "random", features_only=True, out_indices=levels, **options
+            )
+    except (AssertionError, IndexError) as error:
+        raise InputError(
+            f"MODEL.TIMM.NAME: {name} has fewer than four stages ({error})."
+        ) from error
     return model.to(memory_format=torch.channels_last)

@@ -7,7 +7,7 @@ BUILD ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),cuda,cpu)
 TORCH_cpu := pytorch=2.10=cpu*
 TORCH_cuda := pytorch >=2.10 cuda*
 
-.PHONY: env peer benchmark demo test lint
+.PHONY: env peer benchmark demo test test-install lint
 
 env: $(ENV)/.ready
 
@@ -32,6 +32,9 @@ demo: env
 
 test: env
 	"$(PYTHON)" -m pytest
+
+test-install: env
+	.ci/check-install "$(CURDIR)/$(PYTHON)"
 
 lint: env
 	"$(PYTHON)" -m ruff check .

@@ -17,6 +17,12 @@ dependencies:
   - safetensors
   - tensorboard
   - tqdm
+  - av
+  - jinja2
+  - matplotlib-base
+  - onnx
+  - onnxscript
+  - onnxruntime=*=*cpu*
   - pip
   - pytest
   - hypothesis

@@ -11,12 +11,15 @@ import torch
 
 from eagle_d2.storage import write_json
 
-from . import geodesic, mask2former, step_shares
+from . import geodesic, mask2former, released, step_shares
 from .harness import DEVICE, Row
 
 BENCHMARKS = {
     "training": mask2former.training,
     "inference": mask2former.inference,
+    "fast": mask2former.fast_model,
+    "predictor": released.predictor,
+    "command": released.command,
     "dense": geodesic.against_dense,
     "floor": geodesic.against_floor,
     "pca": geodesic.pca,

@@ -21,8 +21,10 @@ from eagle_d2.modeling.precision import autocast
 from .harness import DEVICE, Contender, Job, Measurement, Row, race, shortlist
 from .inputs import benchmark_config, town_batch
 from .peer import build_peer, peer_state_dict, peer_targets
+from .released import predicting
 
 _CLASS_COUNT = 7
+_INFERENCE_PRECISIONS = ("float32", "bfloat16 autocast", "bfloat16 weights")
 _FORMATS = {"contiguous": torch.contiguous_format, "channels last": torch.channels_last}
 
 
@@ -47,12 +49,19 @@ def training() -> Iterator[Row]:
 
 
 def inference() -> Iterator[Row]:
-    precisions = ("float32", "bfloat16 autocast", "bfloat16 weights")
     for height, width in ((512, 512), (540, 960)):
         image = town_batch(1, height, width).images[0]
-        with _best_peers(partial(_peer_inference, image), precisions) as variants:
+        with _best_peers(partial(_peer_inference, image), _INFERENCE_PRECISIONS) as variants:
             results, variant = _race_peer(partial(_our_inference, image), variants)
         yield _speed_row(f"Mask2Former inference, {width}x{height}", results, variant)
+
+
+def fast_model() -> Iterator[Row]:
+    """The zoo's student through `Predictor`, which is another network than the peer's."""
+    image = town_batch(1, 540, 960).images[0]
+    ours = partial(predicting, "street_to_uavid/fast", 540, 960)
+    with _best_peers(partial(_peer_inference, image), _INFERENCE_PRECISIONS) as variants:
+        yield _speed_row("street_to_uavid/fast, 960x540", *_race_peer(ours, variants), goal=10)
 
 
 @contextmanager
@@ -80,7 +89,7 @@ def _race_peer(
     return {"ours": results["ours"], "peer": results[best]}, best
 
 
-def _speed_row(name: str, results: dict[str, Measurement], variant: str) -> Row:
+def _speed_row(name: str, results: dict[str, Measurement], variant: str, goal: int = 2) -> Row:
     ours, peer = results["ours"].seconds, results["peer"].seconds
     against = f"{peer:.3f} s ({variant})"
     return Row(
@@ -88,8 +97,8 @@ def _speed_row(name: str, results: dict[str, Measurement], variant: str) -> Row:
         f"{ours:.3f} s",
         against,
         f"{peer / ours:.2f}x faster",
-        "2x",
-        peer >= 2 * ours,
+        f"{goal}x",
+        peer >= goal * ours,
         results,
     )
 

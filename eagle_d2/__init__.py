@@ -5,10 +5,13 @@ from typing import Any
 
 __version__ = "0.1.0"
 
+DEFAULT_MODEL = "street_to_uavid/best"
+
 # Imported on first use, so that `--help` and `eagle_d2.geodesic` do not load Detectron2.
 _PUBLIC_MODULES = {
     "add_eagle_config": "config",
     "load_config": "config",
+    "Predictor": "inference",
     "EAGLE": "modeling",
     "CrossViewAdaptationHook": "engine",
     "Trainer": "engine",
@@ -18,6 +21,8 @@ __all__ = list(_PUBLIC_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "model_zoo":
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _PUBLIC_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_PUBLIC_MODULES[name]}"), name)

@@ -29,6 +29,11 @@ def gather_rows(rows: Tensor) -> Tensor:
     return _Gather.apply(rows.contiguous()) if comm.get_world_size() > 1 else rows
 
 
+def sum_over_processes(value: Tensor) -> Tensor:
+    """Differentiable."""
+    return gather_rows(value[None]).sum(0)
+
+
 def mean_over_processes(value: Tensor) -> Tensor:
     return gather_rows(value.detach()[None]).mean(0)
 

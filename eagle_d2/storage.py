@@ -5,14 +5,18 @@ import json
 import logging
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
+
+from eagle_d2.errors import InputError, bullet_list
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +28,7 @@ CACHE_FORMAT_VERSION = 1
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It replaces `path` only once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
+    partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
         with partial.open("rb+") as file:
@@ -32,6 +36,13 @@ def atomic_path(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def refuse_to_replace(paths: Iterable[Path], overwrite: bool) -> None:
+    if not overwrite and (existing := [str(path) for path in paths if os.path.lexists(path)]):
+        raise InputError(
+            f"These exist already. Pass --overwrite, or another --output.{bullet_list(existing)}"
+        )
 
 
 def write_text(path: Path, text: str) -> None:
@@ -52,6 +63,15 @@ def digest(description: Any) -> str:
     return hashlib.sha256(repr(description).encode()).hexdigest()[:32]
 
 
+def checksum(tensors: Mapping[str, Tensor], text: str = "") -> str:
+    crc = zlib.crc32(text.encode())
+    for name in sorted(tensors):
+        tensor = tensors[name].detach().cpu().contiguous()
+        crc = zlib.crc32(f"{name}{tensor.dtype}{list(tensor.shape)}".encode(), crc)
+        crc = zlib.crc32(tensor.reshape(-1).view(torch.uint8).numpy().data, crc)
+    return f"{crc:08x}"
+
+
 def files_digest(paths: Iterable[str]) -> str:
     """Changes when a file is added, removed, moved or rewritten."""
     stats = ((os.path.abspath(path), os.stat(path)) for path in paths)
@@ -60,11 +80,15 @@ def files_digest(paths: Iterable[str]) -> str:
     )
 
 
+def cache_path(kind: str, key: Any, suffix: str) -> Path:
+    return cache_directory() / kind / f"{digest((CACHE_FORMAT_VERSION, key))}{suffix}"
+
+
 def cached_tensors(
     kind: str, key: Any, compute: Callable[[], dict[str, Tensor]]
 ) -> dict[str, Tensor]:
     """`compute()` on the CPU, stored on disk. `repr(key)` must cover all that it depends on."""
-    path = cache_directory() / kind / f"{digest((CACHE_FORMAT_VERSION, key))}.safetensors"
+    path = cache_path(kind, key, ".safetensors")
     if path.exists():
         try:
             return load_file(path)

@@ -4,10 +4,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.utils.logger import setup_logger
 from hypothesis import settings
 
-from .helpers import write_own_folders
+from eagle_d2.checkpoint import save_checkpoint
+from eagle_d2.modeling import Segmenter
+
+from .helpers import configure, write_own_folders
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -44,6 +48,33 @@ def root(tmp_path, monkeypatch):
 def config_file(root, tmp_path):
     """A tiny EAGLE on a few made-up frames in a user's own folders."""
     return write_own_folders(root, tmp_path)
+
+
+@META_ARCH_REGISTRY.register()
+class BrightestChannel(Segmenter):
+    """Its masks are known exactly: red is class 0, green 1 and blue 2."""
+
+    def __init__(self, cfg):
+        super().__init__(cfg)
+        self.mixing = torch.nn.Conv2d(3, 3, 1, bias=False)
+        torch.nn.init.dirac_(self.mixing.weight)
+
+    def run_network(self, images, view):
+        return {"logits": self.mixing(images / 32)}
+
+    def supervised_losses(self, outputs, labels):
+        return {}
+
+    def class_probabilities(self, outputs):
+        return outputs["logits"].softmax(1)
+
+
+@pytest.fixture
+def colour_model(config_file, tmp_path):
+    settings = {"MODEL.META_ARCHITECTURE": "BrightestChannel", "INPUT.MIN_SIZE_TEST": 48}
+    cfg = configure(config_file, settings)
+    save_checkpoint(tmp_path / "colours.pth", cfg, BrightestChannel(cfg), {})
+    return tmp_path / "colours.pth"
 
 
 @pytest.fixture

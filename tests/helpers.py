@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import yaml
@@ -10,11 +11,24 @@ from eagle_d2.config import load_config
 
 REPOSITORY = Path(__file__).parent.parent
 CONFIGS = REPOSITORY / "configs"
+COLOURS = np.array([[200, 40, 40], [40, 200, 40], [40, 40, 200]])  # of road, tree and other
 # Nothing is downloaded.
 RANDOM_WEIGHTS = {
     "MODEL.TIMM.WEIGHTS": "random",
     "MODEL.PROMPTS.CLIP_MODEL": "ViT-S-32-alt",
     "MODEL.PROMPTS.CLIP_WEIGHTS": "random",
+}
+DETAIL_NET = {
+    "MODEL.META_ARCHITECTURE": "DetailNet",
+    "MODEL.BACKBONE.NAME": "TimmStages",
+    "MODEL.DETAIL_NET.HIDDEN_DIM": 16,
+    "MODEL.DETAIL_NET.DETAIL_DIM": 8,
+}
+FROZEN_VIT = DETAIL_NET | {
+    "MODEL.TIMM.NAME": "test_vit",
+    "MODEL.TIMM.STAGES": (0, 1),
+    "MODEL.TIMM.FROZEN": True,
+    "MODEL.DETAIL_NET.DROPOUT": 0.2,
 }
 
 
@@ -39,6 +53,17 @@ def save(path, pixels, palette=False):
     return path
 
 
+def write_video(path, frames, rate=25):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(path, "w") as file:
+        stream = file.add_stream("h264", rate)
+        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], "yuv444p"
+        for frame in frames:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame.astype(np.uint8), "rgb24")))
+        file.mux(stream.encode())
+    return path
+
+
 def blocks(seed, count, height=48, width=64):
     """An index map of 16-pixel squares."""
     cells = np.random.default_rng(seed).integers(0, count, (height // 16, width // 16))
@@ -51,11 +76,10 @@ def noise(seed, height=48, width=64):
 
 def write_own_folders(root, directory):
     """Each class has a colour, so that a few steps can learn it."""
-    colours = np.array([[200, 40, 40], [40, 200, 40], [40, 40, 200]])
     for offset, folder in enumerate(("street", "air", "scored")):
         for index in range(5):
             labels = blocks(10 * offset + index, 3)
-            save(root / folder / "images" / f"{index}.png", colours[labels] + noise(index) // 8)
+            save(root / folder / "images" / f"{index}.png", COLOURS[labels] + noise(index) // 8)
             if folder != "air":
                 save(root / folder / "labels" / f"{index}.png", labels)
     ids = {"road": 0, "tree": 1, "sky": 2}

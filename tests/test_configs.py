@@ -21,9 +21,11 @@ def name(path):
 
 @pytest.mark.parametrize("path", RUNNABLE, ids=name)
 def test_only_supervised_configs_train_on_drone_labels(path):
-    datasets = configure(path).DATASETS
+    cfg = configure(path)
+    datasets = cfg.DATASETS
     views = {get_dataset(dataset).view for dataset in datasets.TRAIN}
-    assert views == ({"drone"} if "supervised" in path.stem else {"car"})
+    assert views == {"drone"} if "supervised" in path.stem else views <= {"car"}
+    assert "supervised" not in cfg.ADAPTATION.DISTILLATION.TEACHER + cfg.MODEL.WEIGHTS
     assert not set(datasets.TEST) & {*datasets.TRAIN, *datasets.TARGET}
 
 
@@ -69,16 +71,15 @@ def test_paper_size_networks_step_and_score(path, root, tmp_path):
         "INPUT.MIN_SIZE_TEST": 64,
         "SOLVER.IMS_PER_BATCH": 2,
         "SOLVER.MAX_ITER": 1,
+        "ADAPTATION.SELF_TRAINING.THRESHOLD": 0.0,
         "DATALOADER.NUM_WORKERS": 0,
         "OUTPUT_DIR": tmp_path / "run",
     }
     results = run(configure(path, RANDOM_WEIGHTS | small_inputs))
     (tmp_path / "run/model_final.pth").unlink()  # a gigabyte
     metrics = logged_metrics(tmp_path / "run")
-    assert all(
-        0 < metrics[key] < math.inf
-        for key in ("loss_geo_image", "loss_geo_prompt", "gradient_norm")
-    )
+    losses = ["loss_class_pseudo"] if path.stem == "best" else ["loss_geo_image", "loss_geo_prompt"]
+    assert all(0 < metrics[key] < math.inf for key in (*losses, "gradient_norm"))
     assert 0 <= results["sem_seg"]["mIoU"] <= 100
 
 

@@ -2,6 +2,7 @@ import dataclasses
 from itertools import islice
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -94,3 +95,28 @@ def test_the_town_is_seen_in_true_perspective():
         assert (seen.any(0).sum(), seen.any(1).sum()) == (400 / distance, 600 / distance)
         np.testing.assert_allclose(rendering.depth[seen], distance)
     np.testing.assert_allclose(rendering.depth[199], 5 * 100 / 99.5)  # the ground
+
+
+@pytest.mark.parametrize(
+    ("ignore", "classes", "tree"),
+    [(False, ("tree", "terrain"), 0), (True, ("tree", "terrain"), 255), (True, ("tree",), 255)],
+)
+def test_camvid_trees_may_be_grass(config_file, root, ignore, classes, tree):
+    save(root / "camvid/train/a.png", noise(0))
+    save(root / "camvid/trainannot/a.png", np.array([5, 0])[blocks(0, 2)])  # tree and sky
+    overrides = {
+        "DATASETS.TRAIN": ("camvid_train",),
+        "DATASETS.CLASSES": classes,
+        "DATASETS.IGNORE_MIXED_LABELS": ignore,
+    }
+    stream = CropStream.source(configure(config_file, overrides))
+    labels = stream.frames[0].read_labels(stream.classes)
+    np.testing.assert_array_equal(labels, np.array([tree, len(classes)])[blocks(0, 2)])
+
+
+def test_only_a_share_of_the_crops_is_turned():
+    labels = np.zeros((32, 32), np.uint8)
+    labels[16:] = 1
+    crop = RandomCrop((32, 32), (32, 32), rotation=180, rotation_share=0.25)
+    crops = [crop(np.dstack([labels] * 3), labels, np.random.default_rng(n))[1] for n in range(200)]
+    assert 35 < sum((cropped != labels).any() for cropped in crops) < 65

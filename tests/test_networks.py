@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 import timm
 import torch
 from detectron2.modeling import build_model
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from torch.testing import assert_close
 
 from eagle_d2.errors import InputError
@@ -131,7 +133,27 @@ def test_tiling_a_pointwise_model_changes_nothing(shape, size, overlap):
         assert not size or max(tiles.shape[-2:]) <= size
         return tiles.softmax(1)
 
-    assert_close(Tiling(size, overlap).predict(image, pointwise), image.softmax(0))
+    bands = Tiling(size, overlap).predict(image, pointwise, shape)
+    assert_close(torch.cat(list(bands), 1), image.softmax(0))
+
+
+@given(lengths=st.lists(st.integers(1, 400), min_size=4, max_size=4), size=st.sampled_from([0, 70]))
+def test_bands_are_the_resized_map(lengths, size):
+    image, wanted = torch.rand(3, *lengths[:2]).softmax(0), tuple(lengths[2:])
+    bands = Tiling(size).predict(image, lambda tiles: tiles, wanted)
+    planes = [
+        Image.fromarray(plane.numpy()).resize(wanted[::-1], Image.BILINEAR) for plane in image
+    ]
+    assert_close(torch.cat(list(bands), 1).numpy(), np.stack(planes), atol=1e-4, rtol=0)
+
+
+def test_a_tall_image_is_predicted_as_its_bands_are_taken():
+    passes = []
+    bands = Tiling(100).predict(
+        torch.rand(3, 5000, 100), lambda x: passes.append(1) or x, (5000, 9)
+    )
+    next(bands)
+    assert len(passes) == 2
 
 
 def test_tiles_that_disagree_leave_no_seam():
@@ -139,5 +161,7 @@ def test_tiles_that_disagree_leave_no_seam():
         left = (tiles[:, :1, :1, :1] == 0).float().expand(-1, -1, *tiles.shape[-2:])
         return torch.cat([left, 1 - left], 1)
 
-    row = Tiling(40, 0.5).predict(torch.arange(60.0).expand(3, 40, 60), by_tile)[0, 0]
-    assert (row[0], row[-1]) == (1, 0) and row.diff().abs().max() < 0.06
+    ramp = torch.arange(60.0).expand(3, 40, 60)
+    (wide,), (tall,) = (Tiling(40, 0.5).predict(x, by_tile, x.shape[1:]) for x in (ramp, ramp.mT))
+    for line in (wide[0, 0], tall[0, :, 0]):
+        assert (line[0], line[-1]) == (1, 0) and line.diff().abs().max() < 0.06

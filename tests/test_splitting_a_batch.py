@@ -12,7 +12,7 @@ from eagle_d2.adaptation import cross_view
 from eagle_d2.engine import Trainer, run
 from eagle_d2.modeling.mask2former import criterion
 
-from .helpers import configure
+from .helpers import FROZEN_VIT, configure
 
 OVERRIDES = {
     "ADAPTATION.CROSS_VIEW.SOURCE_PREDICTION": True,
@@ -56,6 +56,13 @@ def worker(rank, config_file, directory):
     torch.save(one_step(config_file, directory / "two"), directory / f"{rank}.pth")
     # A second step fails under DDP if any parameter went unused in the first.
     run(configure(config_file, {"SOLVER.MICRO_BATCH": 1}))
+    for method in ("SelfTraining", "Distillation"):
+        overrides = {
+            "ADAPTATION.METHODS": (method,),
+            "ADAPTATION.DISTILLATION.TEACHER": directory / "SelfTraining",
+            "OUTPUT_DIR": directory / method,
+        }
+        run(configure(config_file, FROZEN_VIT | overrides))
     comm.synchronize()
     dist.destroy_process_group()
 

@@ -15,7 +15,9 @@ from eagle_d2.data import labels as label_reading
 from eagle_d2.engine import Trainer
 from eagle_d2.engine.solver import set_learning_rate
 
-from .helpers import REPOSITORY, blocks, configure, logged_metrics, noise, save, words
+from .helpers import FROZEN_VIT, REPOSITORY, blocks, configure, logged_metrics, noise, save, words
+
+CACHED = {"MODEL.TIMM.CACHE_FEATURES": True, "DATALOADER.CROP_POOL": 6}
 
 
 def train(config_file, overrides=None, *flags):
@@ -64,8 +66,14 @@ def test_target_labels_are_never_opened(config_file, monkeypatch):
 
 
 @pytest.mark.parametrize("method", [name for name, _ in ADAPTATION_REGISTRY])
-def test_a_resumed_run_ends_bit_for_bit_the_same(config_file, tmp_path, method):
-    overrides = {
+@pytest.mark.parametrize("network", [{}, FROZEN_VIT | CACHED], ids=["EAGLE", "DetailNet"])
+def test_a_resumed_run_ends_bit_for_bit_the_same(
+    config_file, colour_model, tmp_path, method, network
+):
+    overrides = network | {
+        "ADAPTATION.DISTILLATION.TEACHER": colour_model,
+        "ADAPTATION.SELF_TRAINING.START": 0.3,
+        "ADAPTATION.SELF_TRAINING.THRESHOLD": 0.0,
         "ADAPTATION.METHODS": (method,),
         "ADAPTATION.CROSS_VIEW.MEMORY_BANK": 10,
         "SOLVER.MAX_ITER": 5,
@@ -171,13 +179,17 @@ def append(text):
         (lambda _, config: config.write_text("- a list"), {}, "not a mapping"),
         (append("TEST:\n  TILE: 3\n"), {}, "TEST.TILE"),
         (append("SOLVER:\n  BASE_LR: 0.1\n"), {}, "SOLVER is given twice"),
-        (None, {"MODEL.TIMM.NAME": "levit_128s"}, "fewer than four stages"),
+        (None, {"MODEL.TIMM.NAME": "levit_128s"}, "lacks one of the stages"),
         (append("SEED: [\n"), {}, "config.yaml"),
         (append("SEED: !!python/object/apply:eval ['1']\n"), {}, "python/object"),
         (append("_BASE_: missing.yaml\n"), {}, "missing.yaml"),
         (None, {"DATASETS.TRAIN": ("gta5_train",)}, "gta5 does not exist"),
         (None, {"DATASETS.TRAIN": ("gta_train",)}, "Did you mean: gta5_train"),
         (None, {"DATASETS.TRAIN": ("air",)}, "has no labels"),
+        (None, {"DATASETS.TRAIN": ()}, "DATASETS.TRAIN is empty"),
+        (None, {"ADAPTATION.METHODS": ("Distillation",)}, "DISTILLATION.TEACHER"),
+        (None, {"MODEL.TIMM.CACHE_FEATURES": True}, "needs MODEL.TIMM.FROZEN"),
+        (None, {"MODEL.TIMM.STAGES": (2, 3)}, "needs four stages"),
         (None, {"DATASETS.TARGET": ()}, "DATASETS.TARGET is empty"),
         (None, {"DATASETS.CLASSES": ("boat",)}, "No pixel"),
         (None, {"MODEL.SEM_SEG_HEAD.NUM_CLASSES": 19}, "there are 3 classes"),

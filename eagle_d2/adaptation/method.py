@@ -20,10 +20,15 @@ class Step:
     """One training step's data. A forward pass runs when first asked for, and is then shared."""
 
     model: Segmenter
-    source: Batch
+    labelled: Batch | None  # None only in a run whose methods all do without `source`
     unlabelled: Batch | None  # None only in a run without methods, which use `target`
     progress: float  # the share of SOLVER.MAX_ITER that is done after this step
     swap_view: bool = False  # the source batch takes the target view's prompts
+
+    @property
+    def source(self) -> Batch:
+        assert self.labelled is not None
+        return self.labelled
 
     @property
     def target(self) -> Batch:
@@ -40,12 +45,23 @@ class Step:
         return self.model.class_probabilities(self.source_outputs)
 
     @cached_property
+    def target_outputs(self) -> Outputs:
+        return self.model.outputs(self.target.images, self.model.target_view)
+
+    @cached_property
     def target_probabilities(self) -> Tensor:
-        return self.model.probabilities(self.target.images, self.model.target_view)
+        return self.model.class_probabilities(self.target_outputs)
+
+    def target_losses(self, labels: Tensor, name: str, weight: float = 1) -> dict[str, Tensor]:
+        """The network's own losses on the target batch, for labels that a model made."""
+        losses = self.model.supervised_losses(self.target_outputs, labels)
+        return {f"{key}_{name}": weight * value for key, value in losses.items()}
 
 
 class AdaptationMethod(nn.Module, ABC):
     """Built as `Method(cfg)`. Its parameters are optimised and its `state_dict` is checkpointed."""
+
+    needs_source = True  # False if it can train with DATASETS.TRAIN empty
 
     def prepare(self, model: Segmenter, source: CropStream, target: CropStream) -> None:
         """Called before the first step, also of a resumed run, once any checkpoint is loaded."""
@@ -63,4 +79,8 @@ def build_methods(cfg: CfgNode) -> dict[str, AdaptationMethod]:
         if name not in ADAPTATION_REGISTRY:
             known = ", ".join(sorted(name for name, _ in ADAPTATION_REGISTRY))
             raise InputError(f"ADAPTATION.METHODS: no method {name!r}. There are: {known}.")
-    return {name: ADAPTATION_REGISTRY.get(name)(cfg) for name in cfg.ADAPTATION.METHODS}
+    methods = {name: ADAPTATION_REGISTRY.get(name)(cfg) for name in cfg.ADAPTATION.METHODS}
+    needs_source = not methods or any(method.needs_source for method in methods.values())
+    if needs_source and not cfg.DATASETS.TRAIN:
+        raise InputError("DATASETS.TRAIN is empty, but this run needs labelled frames.")
+    return methods

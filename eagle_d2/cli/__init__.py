@@ -8,7 +8,16 @@ from collections.abc import Sequence
 from eagle_d2 import __version__
 from eagle_d2.errors import InputError
 
-from . import check_data, train
+from . import adapt, check_data, export, predict, release, train
+
+_COMMANDS = {
+    "predict": predict,
+    "adapt": adapt,
+    "train": train,
+    "check-data": check_data,
+    "release": release,
+    "export": export,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for name, module in {"train": train, "check-data": check_data}.items():
+    for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)

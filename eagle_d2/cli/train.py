@@ -12,7 +12,9 @@ _TIMEOUT = timedelta(hours=6)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config-file", required=True, metavar="FILE")
+    parser.add_argument(
+        "--config-file", required=True, metavar="FILE", help="or a packaged one, such as demo/eagle"
+    )
     parser.add_argument(
         "--eval-only",
         action="store_true",

@@ -19,20 +19,26 @@ def add_eagle_config(cfg: CfgNode) -> None:
     cfg.DATASETS.TARGET = ()  # used without labels
     cfg.DATASETS.CLASSES = SIX_CLASSES  # the scored classes
     cfg.DATASETS.ADD_OTHER = True  # learn the remaining pixels as `other`; False ignores them
+    # In training, ignore a label that covers two classes, as CamVid's tree also covers terrain.
+    cfg.DATASETS.IGNORE_MIXED_LABELS = False
     cfg.DATASETS.SOURCE_VIEW = "car"
     cfg.DATASETS.TARGET_VIEW = "drone"
     cfg.DATASETS.CUSTOM = []  # your own folders: see datasets/README.md
 
     cfg.DATALOADER.CACHED_FRAMES = 300  # of each view, files over 5 MB to keep decoded on disk
+    cfg.DATALOADER.CROP_POOL = 0  # train on this many crops of each view, whatever SEED; 0: endless
 
     cfg.INPUT.MIN_SIZE_TARGET = (512, 1024)  # as MIN_SIZE_TRAIN, for target frames
     cfg.INPUT.COLOUR_JITTER = 0.25  # largest change of source brightness, contrast and saturation
     cfg.INPUT.ROTATION = 0.0  # largest turn of a source crop, in degrees
+    cfg.INPUT.ROTATION_SHARE = 1.0  # of the crops, that are turned
 
     timm = cfg.MODEL.TIMM = CfgNode()
     timm.NAME = "resnet101.tv_in1k"
     timm.WEIGHTS = "pretrained"  # or a file, or "random"
+    timm.STAGES = (-4, -3, -2, -1)  # or blocks, whose maps the head gets
     timm.FROZEN = False
+    timm.CACHE_FEATURES = False  # of the training crops, on disk; needs FROZEN and a CROP_POOL
     timm.FROZEN_BATCH_NORM = True  # its statistics, scale and shift
     timm.PYRAMID_CHANNELS = 256  # of the four levels that are made from a plain ViT
 
@@ -50,6 +56,13 @@ def add_eagle_config(cfg: CfgNode) -> None:
     head.FOCAL_LOSS = False  # FreeSeg's pointwise mask loss, in place of cross-entropy
     head.NUM_POINTS = 12544  # at which a mask is matched and scored
     head.UNCERTAIN_POINT_SHARE = 0.75  # the rest are uniform
+
+    detail = cfg.MODEL.DETAIL_NET = CfgNode()
+    detail.HIDDEN_DIM = 256
+    detail.DETAIL_DIM = 32  # 0 leaves the detail branch out
+    detail.DROPOUT = 0.0  # of the backbone's channels
+    detail.CLASS_BALANCE = 0.15  # a class weighs its share of the batch to the minus this power
+    detail.DICE_WEIGHT = 1.0
 
     prompts = cfg.MODEL.PROMPTS = CfgNode()
     prompts.ENABLED = True  # False gives the closed-set Mask2Former of Table 1
@@ -76,6 +89,18 @@ def add_eagle_config(cfg: CfgNode) -> None:
     cross_view.START = 0.0  # the share of the steps that train on the source alone
     cross_view.SOURCE_PREDICTION = False  # [y_s] the prediction, in place of the ground truth
 
+    self_training = cfg.ADAPTATION.SELF_TRAINING = CfgNode()
+    self_training.START = 0.5  # the share of the steps that train on the source alone
+    self_training.WEIGHT = 1.0
+    self_training.MOMENTUM = 0.98  # of the teacher's average; 1 keeps the teacher of START
+    self_training.THRESHOLD = 0.6  # pixels of which the teacher is less sure are ignored
+    self_training.SMOOTHING_STEPS = 2  # of the teacher's probabilities, along the image's edges
+    self_training.UNSMOOTHED_CLASSES = ("car", "person")  # small, so smoothing would erode them
+
+    distillation = cfg.ADAPTATION.DISTILLATION = CfgNode()
+    distillation.TEACHER = ""  # a zoo name, a weights file or a run's folder
+    distillation.FRAMES = 0  # evenly spaced target frames that it labels; 0: all
+
     cfg.SOLVER.BACKBONE_MULTIPLIER = 0.1  # of the learning rate
     cfg.SOLVER.POLY_POWER = 0.9
     cfg.SOLVER.MAX_GRADIENT_NORM = 0.01  # of all parameters together; 0 does not clip
@@ -83,6 +108,7 @@ def add_eagle_config(cfg: CfgNode) -> None:
 
     cfg.TEST.TILE_SIZE = 0  # pixels, after scaling; 0 predicts a frame whole
     cfg.TEST.TILE_OVERLAP = 0.25
+    cfg.TEST.CACHE_FEATURES = False  # as MODEL.TIMM.CACHE_FEATURES, for many runs on one test set
     cfg.TEST.SAVE_PREDICTIONS = False  # Detectron2's run-length sem_seg_predictions.json
 
 

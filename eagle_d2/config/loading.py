@@ -1,6 +1,7 @@
 """Reading a config file, without running code from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,7 +13,18 @@ from eagle_d2.data import register_custom_datasets
 from eagle_d2.errors import InputError, bullet_list
 
 from .defaults import add_eagle_config
-from .validation import find_conflicts, find_problems
+from .validation import find_conflicts, find_problems, flatten, unused_settings
+
+PACKAGED_CONFIGS = Path(__file__).parent.parent / "configs"
+
+_LOCAL_KEYS = {
+    "OUTPUT_DIR",
+    "MODEL.DEVICE",
+    "MODEL.WEIGHTS",
+    "MODEL.TIMM.WEIGHTS",
+    "DATASETS.CUSTOM",
+    "TEST.CACHE_FEATURES",
+}
 
 
 class _Files(CfgNode):
@@ -37,18 +49,54 @@ class _DistinctKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def find_config(name: str | Path) -> Path:
+    """A file, or else a config of the package, such as `demo/eagle` or `demo/eagle.yaml`."""
+    packaged = str(name).removeprefix("configs/").removesuffix(".yaml")
+    for path in (Path(name), PACKAGED_CONFIGS / f"{packaged}.yaml"):
+        if path.is_file():
+            return path
+    raise InputError(f"The config file {name} does not exist.")
+
+
 def load_config(path: str | Path, overrides: Sequence[str] = ()) -> CfgNode:
     """A checked, frozen config, from a file and `KEY VALUE` pairs. Registers its own data sets."""
-    PathManager.set_logging(False)  # iopath's telemetry would log a harmless traceback
+    path = str(find_config(path))
+
+    def merge(cfg: CfgNode) -> None:
+        cfg.merge_from_other_cfg(CfgNode(_Files.load_yaml_with_base(path, allow_unsafe=False)))
+
+    return _build(path, merge, overrides)
+
+
+def portable_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The project's own settings by dotted key, less those that describe one machine."""
+    known = flatten(_defaults()).keys() - unused_settings().keys() - _LOCAL_KEYS
+    return {key: value for key, value in flatten(config).items() if key in known}
+
+
+def restore_config(
+    source: str, settings: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> CfgNode:
+    """As `load_config`, from the settings that the file `source` stores."""
+    stored, changed = (
+        list(chain(*part.items())) for part in (portable_settings(settings), overrides)
+    )
+    return _build(source, lambda cfg: cfg.merge_from_list(stored), changed)
+
+
+def _defaults() -> CfgNode:
     cfg = get_cfg()
     add_eagle_config(cfg)
-    if not Path(path).is_file():
-        raise InputError(f"The config file {path} does not exist.")
-    for flag in (word for word in overrides if word.startswith("--")):
+    return cfg
+
+
+def _build(name: str, merge: Callable[[CfgNode], None], overrides: Sequence[Any]) -> CfgNode:
+    PathManager.set_logging(False)  # iopath's telemetry would log a harmless traceback
+    for flag in (word for word in overrides if str(word).startswith("--")):
         raise InputError(f"Put {flag} before the KEY VALUE overrides.")
-    source = str(path)
+    cfg, source = _defaults(), name
     try:
-        cfg.merge_from_other_cfg(CfgNode(_Files.load_yaml_with_base(source, allow_unsafe=False)))
+        merge(cfg)
         source = "The overrides"
         cfg.merge_from_list(list(overrides))
     except (AssertionError, KeyError, OSError, ValueError, yaml.YAMLError) as error:
@@ -59,7 +107,7 @@ def load_config(path: str | Path, overrides: Sequence[str] = ()) -> CfgNode:
             f"{source}: not a mapping of config keys, or a loop of _BASE_ files"
         ) from error
     if problems := list(find_problems(cfg)) or list(find_conflicts(cfg)):
-        raise InputError(f"{path}: bad settings:{bullet_list(problems)}")
+        raise InputError(f"{name}: bad settings:{bullet_list(problems)}")
     register_custom_datasets(cfg)
     cfg.freeze()
     return cfg

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -42,6 +42,8 @@ def _is_device(name: str) -> bool:
 
 
 _POSITIVE: Rule = ("positive", lambda value: value > 0)
+_SHARE: Rule = ("from 0 to 1", lambda value: 0 <= value <= 1)
+_BELOW_ONE: Rule = ("from 0 to below 1", lambda value: 0 <= value < 1)
 _NAMES: Rule = ("a list of names", lambda value: all(isinstance(name, str) for name in value))
 
 # Any other number must be finite and not negative.
@@ -51,11 +53,18 @@ _RULES: dict[str, Rule] = {
     "MODEL.META_ARCHITECTURE": ("a registered Segmenter, such as EAGLE", _is_network),
     "MODEL.BACKBONE.NAME": ("a registered backbone", lambda name: name in BACKBONE_REGISTRY),
     "MODEL.SEM_SEG_HEAD.NUM_CLASSES": ("-1 or a count", lambda value: value >= -1),
+    "MODEL.TIMM.STAGES": (
+        "a rising list of integers",
+        lambda value: {*map(type, value)} == {int} and value == sorted(set(value)),
+    ),
+    "MODEL.DETAIL_NET.HIDDEN_DIM": _POSITIVE,
+    "MODEL.DETAIL_NET.DROPOUT": _BELOW_ONE,
+    "INPUT.ROTATION_SHARE": _SHARE,
     "MODEL.TIMM.PYRAMID_CHANNELS": _POSITIVE,
     "MODEL.MASK_FORMER.HIDDEN_DIM": ("a multiple of 32", lambda value: value > 0 == value % 32),
     "MODEL.MASK_FORMER.NUM_HEADS": _POSITIVE,
     "MODEL.MASK_FORMER.NUM_POINTS": _POSITIVE,
-    "MODEL.MASK_FORMER.UNCERTAIN_POINT_SHARE": ("from 0 to 1", lambda value: 0 <= value <= 1),
+    "MODEL.MASK_FORMER.UNCERTAIN_POINT_SHARE": _SHARE,
     "MODEL.PROMPTS.INTERACTION_DIM": _POSITIVE,
     "MODEL.PROMPTS.VIEW_TEMPLATE": ("text with one {}", _is_template),
     "MODEL.PROMPTS.TEMPLATES": (
@@ -75,7 +84,11 @@ _RULES: dict[str, Rule] = {
     "ADAPTATION.CROSS_VIEW.METRIC": _one_of("geodesic", "euclidean"),
     "ADAPTATION.CROSS_VIEW.SUBSPACE_DIM": _POSITIVE,
     "ADAPTATION.CROSS_VIEW.VECTOR_SIZE": _sizes(0, 2),
-    "ADAPTATION.CROSS_VIEW.START": ("from 0 to below 1", lambda value: 0 <= value < 1),
+    "ADAPTATION.CROSS_VIEW.START": _BELOW_ONE,
+    "ADAPTATION.SELF_TRAINING.START": _BELOW_ONE,
+    "ADAPTATION.SELF_TRAINING.MOMENTUM": _SHARE,
+    "ADAPTATION.SELF_TRAINING.THRESHOLD": _BELOW_ONE,
+    "ADAPTATION.SELF_TRAINING.UNSMOOTHED_CLASSES": _NAMES,
     "SOLVER.IMS_PER_BATCH": _POSITIVE,
     "SOLVER.MAX_ITER": _POSITIVE,
     "SOLVER.CHECKPOINT_PERIOD": _POSITIVE,
@@ -87,7 +100,7 @@ _NUMBER: Rule = (
 )
 
 
-def flatten(node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(node: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Values by dotted key. Tuples become lists, so that a config equals its dumped copy."""
     flat: dict[str, Any] = {}
     for name, value in node.items():
@@ -98,8 +111,13 @@ def flatten(node: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def unused_settings() -> dict[str, Any]:
+    """Detectron2's defaults for those of its keys that the project does not read."""
+    return {key: value for key, value in flatten(get_cfg()).items() if key not in DETECTRON2_KEYS}
+
+
 def find_problems(cfg: CfgNode) -> Iterator[str]:
-    unused = {key: value for key, value in flatten(get_cfg()).items() if key not in DETECTRON2_KEYS}
+    unused = unused_settings()
     for key, value in flatten(cfg).items():
         wanted, holds = _RULES.get(key, _NUMBER)
         if key in unused:
@@ -119,9 +137,13 @@ def find_conflicts(cfg: CfgNode) -> Iterator[str]:
             f"MODEL.SEM_SEG_HEAD.NUM_CLASSES is {cfg.MODEL.SEM_SEG_HEAD.NUM_CLASSES}, but there "
             f"are {len(classes)} classes: {', '.join(classes.names)}. It need not be set"
         )
-    if len(classes) > head.NUM_QUERIES:
+    if cfg.MODEL.META_ARCHITECTURE == "EAGLE" and len(classes) > head.NUM_QUERIES:
         yield f"MODEL.MASK_FORMER.NUM_QUERIES must be at least the class count, {len(classes)}"
     if head.HIDDEN_DIM % head.NUM_HEADS or cfg.MODEL.PROMPTS.INTERACTION_DIM % head.NUM_HEADS:
         yield "MODEL.MASK_FORMER.NUM_HEADS must divide HIDDEN_DIM and PROMPTS.INTERACTION_DIM"
+    if cfg.MODEL.TIMM.CACHE_FEATURES and not (cfg.MODEL.TIMM.FROZEN and cfg.DATALOADER.CROP_POOL):
+        yield "MODEL.TIMM.CACHE_FEATURES needs MODEL.TIMM.FROZEN and a DATALOADER.CROP_POOL"
+    if cfg.TEST.CACHE_FEATURES and not cfg.MODEL.TIMM.FROZEN:
+        yield "TEST.CACHE_FEATURES needs MODEL.TIMM.FROZEN"
     if cfg.ADAPTATION.METHODS and not cfg.DATASETS.TARGET:
         yield "ADAPTATION.METHODS needs unlabelled frames, but DATASETS.TARGET is empty"

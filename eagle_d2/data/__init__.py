@@ -8,6 +8,8 @@ from .custom import register_custom_datasets
 from .images import read_image
 from .labels import LabelFormat
 from .loaders import Batch, CropStream, build_test_loader
+from .palette import class_palette
+from .scaling import WorkingScale
 
 __all__ = [
     "IGNORE",
@@ -20,8 +22,10 @@ __all__ = [
     "Frame",
     "LabelFormat",
     "Layout",
+    "WorkingScale",
     "build_test_loader",
     "check_dataset",
+    "class_palette",
     "datasets",
     "get_dataset",
     "read_image",

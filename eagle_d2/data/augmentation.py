@@ -17,6 +17,7 @@ class RandomCrop:
     flip: bool = True
     colour_jitter: float = 0
     rotation: float = 0  # the largest, in degrees either way
+    rotation_share: float = 1
 
     def __call__(
         self, image: np.ndarray, labels: np.ndarray, random: np.random.Generator
@@ -35,7 +36,7 @@ class RandomCrop:
         label_crop[to_rows, to_columns] = cv2.resize(
             labels[rows, columns], size, interpolation=cv2.INTER_NEAREST_EXACT
         )
-        if self.rotation:
+        if self.rotation and (self.rotation_share == 1 or random.random() < self.rotation_share):
             angle = random.uniform(-self.rotation, self.rotation)
             image_crop = _rotate(image_crop, angle, cv2.INTER_LINEAR)
             label_crop = _rotate(label_crop, angle, cv2.INTER_NEAREST)

@@ -10,6 +10,18 @@ from PIL import Image, ImageOps
 from eagle_d2.errors import InputError
 
 IMAGE_EXTENSIONS = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"})
+MAX_PIXELS = 250_000_000
+
+# Pillow's own limit is below what aerial cameras save.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+def check_size(name: str | Path, height: int, width: int) -> None:
+    if not 0 < height * width <= MAX_PIXELS:
+        raise InputError(
+            f"{name}: has {width}x{height} pixels, but the limit is 1 pixel to "
+            f"{MAX_PIXELS // 10**6} megapixels"
+        )
 
 
 @contextmanager
@@ -17,6 +29,7 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
     """The decoded file, turned the way its EXIF tag says that it is displayed."""
     try:
         with Image.open(path) as image:
+            check_size(path, image.height, image.width)
             ImageOps.exif_transpose(image, in_place=True)
             yield image
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
@@ -26,8 +39,12 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
 def read_image(path: str | Path) -> np.ndarray:
     """(H, W, 3) uint8 RGB."""
     with open_image(path) as image:
-        if image.mode in ("I", "F"):
-            raise InputError(f"{path}: 32-bit pixels have no known range; save as 8 or 16 bits")
-        if image.mode.startswith("I;16"):  # Pillow's conversion would clip these to white
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+        return rgb_pixels(image, path)
+
+
+def rgb_pixels(image: Image.Image, name: str | Path) -> np.ndarray:
+    if image.mode in ("I", "F"):
+        raise InputError(f"{name}: 32-bit pixels have no known range; save as 8 or 16 bits")
+    if image.mode.startswith("I;16"):  # Pillow's conversion would clip these to white
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))

@@ -1,7 +1,7 @@
 """Decoding label files into class indices. Training, scoring and checks all read through here."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -27,6 +27,8 @@ class LabelFormat:
     # Categories whose colour is also a blend of two others. Their thin lines are ignored.
     blend_categories: tuple[str, ...] = ()
     ignore_unknown: bool = False
+    # Pairs of a category and another that its pixels may be, as the data set does not label that.
+    mixed: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def from_names(cls, names: Sequence[str], ignored: Iterable[int] = ()) -> "LabelFormat":
@@ -56,6 +58,17 @@ class LabelFormat:
             # The anti-aliased rim of a solid region is not a thin line.
             indices[mask & (cv2.dilate(solid, np.ones((3, 3))) == 0)] = IGNORE
         return indices
+
+    def without_mixed(self, classes: ClassSet) -> "LabelFormat":
+        """Ignores the categories that cover two of these classes."""
+        dropped = [
+            own for own, also in self.mixed if classes.index_of(own) != classes.index_of(also)
+        ]
+        categories = {
+            value: IGNORED_CATEGORY if name in dropped else name
+            for value, name in self.categories.items()
+        }
+        return replace(self, categories=categories)
 
     def merged_into(self, classes: ClassSet) -> dict[str, list[str]]:
         """The categories that make up each class, and those that are ignored."""

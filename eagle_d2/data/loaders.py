@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,12 +13,13 @@ from detectron2.utils import comm
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from .augmentation import RandomCrop, resize
+from .augmentation import RandomCrop
 from .catalog import Frame, get_dataset
 from .check import frames_key
 from .classes import IGNORE, ClassSet
 from .frame_cache import large_images, read_cached
 from .images import read_image
+from .scaling import WorkingScale
 
 
 class Batch(NamedTuple):
@@ -48,45 +49,55 @@ class CropStream(Dataset[Batch]):
     seed: tuple[int, ...]
     workers: int = 0
     cached_images: frozenset[str] = frozenset()
+    pool_size: int = 0  # if set, only this many crops recur, the same ones under any seed
+    _pool: dict[int, Batch] = field(default_factory=dict, init=False)
 
     @classmethod
     def source(cls, cfg: CfgNode) -> "CropStream":
-        return cls._from_config(cfg, cfg.DATASETS.TRAIN, cfg.INPUT.MIN_SIZE_TRAIN, labelled=True)
+        frames, classes = [], ClassSet.from_config(cfg)
+        for name in cfg.DATASETS.TRAIN:
+            listed = get_dataset(name).frames(labelled=True)
+            if cfg.DATASETS.IGNORE_MIXED_LABELS and listed and listed[0].label_format:
+                label_format = listed[0].label_format.without_mixed(classes)
+                listed = [frame._replace(label_format=label_format) for frame in listed]
+            frames += listed
+        return cls._from_config(cfg, frames, labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TRAIN), 1)
 
     @classmethod
     def target(cls, cfg: CfgNode) -> "CropStream":
         """Its frames hold no label path, so no label can be opened."""
-        short_edge = cfg.INPUT.MIN_SIZE_TARGET
-        return cls._from_config(cfg, cfg.DATASETS.TARGET, short_edge, labelled=False)
+        datasets = map(get_dataset, cfg.DATASETS.TARGET)
+        frames = [frame for dataset in datasets for frame in dataset.frames(labelled=False)]
+        crop = replace(labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TARGET), colour_jitter=0, rotation=0)
+        return cls._from_config(cfg, frames, crop, 0)
 
     @classmethod
     def _from_config(
-        cls, cfg: CfgNode, names: Sequence[str], short_edge: Sequence[int], labelled: bool
+        cls, cfg: CfgNode, frames: list[Frame], crop: RandomCrop, number: int
     ) -> "CropStream":
-        crop = RandomCrop(
-            size=tuple(cfg.INPUT.CROP.SIZE),
-            short_edge=(min(short_edge), max(short_edge)),
-            flip=cfg.INPUT.RANDOM_FLIP == "horizontal",
-            colour_jitter=cfg.INPUT.COLOUR_JITTER if labelled else 0,
-            rotation=cfg.INPUT.ROTATION if labelled else 0,
-        )
-        frames = [frame for name in names for frame in get_dataset(name).frames(labelled)]
-        seed = (cfg.SEED, int(labelled))
-        cached = large_images(frames, cfg.DATALOADER.CACHED_FRAMES)
-        return cls(
-            frames, ClassSet.from_config(cfg), crop, seed, cfg.DATALOADER.NUM_WORKERS, cached
-        )
+        classes, options = ClassSet.from_config(cfg), cfg.DATALOADER
+        cached = large_images(frames, options.CACHED_FRAMES)
+        seed = (cfg.SEED, number)
+        return cls(frames, classes, crop, seed, options.NUM_WORKERS, cached, options.CROP_POOL)
 
     def __getitem__(self, position: int) -> Batch:
         """One crop, without the batch dimension."""
-        epoch, offset = divmod(position, len(self.frames))
-        frame = self.frames[_epoch_order(self.seed, epoch, len(self.frames))[offset]]
+        if not self.pool_size:
+            return self._cut(self.seed, position)
+        index = _shuffled(self.seed, position, self.pool_size)
+        if index not in self._pool:
+            self._pool[index] = self._cut((0, *self.seed[1:]), index)
+        return self._pool[index]
+
+    def _cut(self, seed: tuple[int, ...], position: int) -> Batch:
+        frame = self.frames[_shuffled(seed, position, len(self.frames))]
         read = read_cached if frame.image in self.cached_images else Frame.read
         image, labels = read(frame, self.classes)
         if labels is None:
             labels = np.zeros(image.shape[:2], np.uint8)
-        image, labels = self.crop(image, labels, np.random.default_rng([*self.seed, 1, position]))
-        return Batch(_image_tensor(image), torch.from_numpy(labels.copy()))
+        image, labels = self.crop(image, labels, np.random.default_rng([*seed, 1, position]))
+        planes = np.ascontiguousarray(image.transpose(2, 0, 1))
+        return Batch(torch.from_numpy(planes), torch.from_numpy(labels.copy()))
 
     def batches(self, global_size: int, first_step: int = 0) -> Iterator[Batch]:
         """This process's share of every batch from `first_step` on."""
@@ -98,7 +109,7 @@ class CropStream(Dataset[Batch]):
         return self._load(itertools.batched(range(len(self.frames)), batch_size))
 
     def cache_key(self) -> tuple[Any, ...]:
-        return frames_key(self.frames), self.classes, self.crop, self.seed
+        return frames_key(self.frames), self.classes, self.crop, self.seed, self.pool_size
 
     def _load(self, positions: Iterable[Sequence[int]]) -> Iterator[Batch]:
         loader = DataLoader(
@@ -110,33 +121,41 @@ class CropStream(Dataset[Batch]):
         return iter(loader)
 
 
+def labelled_crop(cfg: CfgNode, short_edge: Sequence[int]) -> RandomCrop:
+    return RandomCrop(
+        size=tuple(cfg.INPUT.CROP.SIZE),
+        short_edge=(min(short_edge), max(short_edge)),
+        flip=cfg.INPUT.RANDOM_FLIP == "horizontal",
+        colour_jitter=cfg.INPUT.COLOUR_JITTER,
+        rotation=cfg.INPUT.ROTATION,
+        rotation_share=cfg.INPUT.ROTATION_SHARE,
+    )
+
+
+def _shuffled(seed: tuple[int, ...], position: int, count: int) -> int:
+    epoch, offset = divmod(position, count)
+    return int(_epoch_order(seed, epoch, count)[offset])
+
+
 @lru_cache(maxsize=8)
 def _epoch_order(seed: tuple[int, ...], epoch: int, count: int) -> np.ndarray:
     return np.random.default_rng([*seed, 0, epoch]).permutation(count)
-
-
-def _image_tensor(image: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)))
 
 
 @dataclass
 class _TestInputs(Dataset[list[dict[str, Any]]]):
     paths: list[str]
     view: str
-    short_edge: int
-    longest_edge: int
+    scale: WorkingScale
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: int) -> list[dict[str, Any]]:
-        image = read_image(self.paths[index])
+        image = torch.from_numpy(read_image(self.paths[index]))
         height, width = image.shape[:2]
-        scale = self.short_edge / min(height, width) if self.short_edge else 1
-        scale = min(scale, self.longest_edge / max(height, width))
-        image = resize(image, (max(round(width * scale), 1), max(round(height * scale), 1)))
         record = {"file_name": self.paths[index], "height": height, "width": width}
-        return [record | {"image": _image_tensor(image), "view": self.view}]
+        return [record | {"image": self.scale.apply(image), "view": self.view}]
 
 
 def build_test_loader(cfg: CfgNode, name: str) -> DataLoader[list[dict[str, Any]]]:
@@ -147,7 +166,6 @@ def build_test_loader(cfg: CfgNode, name: str) -> DataLoader[list[dict[str, Any]
     inputs = _TestInputs(
         paths[comm.get_rank() :: comm.get_world_size()],
         cfg.DATASETS.SOURCE_VIEW if from_source_view else cfg.DATASETS.TARGET_VIEW,
-        cfg.INPUT.MIN_SIZE_TEST,
-        cfg.INPUT.MAX_SIZE_TEST,
+        WorkingScale.from_config(cfg),
     )
     return DataLoader(inputs, batch_size=None, num_workers=cfg.DATALOADER.NUM_WORKERS)

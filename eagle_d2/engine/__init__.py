@@ -1,9 +1,8 @@
-"""Training: the trainer, its hooks and its checkpoints."""
+"""Training: the trainer and its hooks."""
 
-from .checkpoint import load_weights
 from .hooks import CrossViewAdaptationHook
 from .run import run
 from .testing import evaluate
 from .trainer import Trainer
 
-__all__ = ["CrossViewAdaptationHook", "Trainer", "evaluate", "load_weights", "run"]
+__all__ = ["CrossViewAdaptationHook", "Trainer", "evaluate", "run"]

@@ -14,9 +14,8 @@ logger = logging.getLogger(__name__)
 
 def check_data(cfg: CfgNode, training: bool) -> None:
     datasets = cfg.DATASETS
-    needed = "TRAIN" if training else "TEST"
-    if not datasets[needed]:
-        raise InputError(f"DATASETS.{needed} is empty.")
+    if not training and not datasets.TEST:
+        raise InputError("DATASETS.TEST is empty.")
     source = datasets.TRAIN if training else ()
     target = datasets.TARGET if training and cfg.ADAPTATION.METHODS else ()
     # Listing takes a moment and decoding minutes, so a missing folder is reported first.

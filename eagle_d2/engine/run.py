@@ -5,15 +5,15 @@ from typing import Any
 
 import torch
 from detectron2.config import CfgNode
-from detectron2.modeling import build_model
 from detectron2.utils import comm
 from detectron2.utils.logger import setup_logger
 
+from eagle_d2.checkpoint import FINAL_NAME, find_checkpoints
 from eagle_d2.distributed import computed_once
 from eagle_d2.errors import InputError
+from eagle_d2.model_zoo import read_weights
 from eagle_d2.storage import write_text
 
-from .checkpoint import FINAL_NAME, find_checkpoints, load_weights
 from .preflight import check_data
 from .testing import evaluate
 from .trainer import Trainer
@@ -40,19 +40,18 @@ def _train(cfg: CfgNode, resume: bool) -> dict[str, Any]:
 
 def _evaluate(cfg: CfgNode) -> dict[str, Any]:
     directory = Path(cfg.OUTPUT_DIR)
-    weights = cfg.MODEL.WEIGHTS or str(directory / FINAL_NAME)
-    if not Path(weights).is_file():
-        raise InputError(f"Nothing to evaluate: {weights} does not exist. Set MODEL.WEIGHTS.")
+    if not cfg.MODEL.WEIGHTS and not (directory / FINAL_NAME).is_file():
+        raise InputError(
+            f"Nothing to evaluate: {directory / FINAL_NAME} does not exist. Set MODEL.WEIGHTS."
+        )
+    weights = read_weights(cfg.MODEL.WEIGHTS or directory / FINAL_NAME)
     if find_checkpoints(directory):
         directory /= "evaluation"  # the run's own config and results stay as they are
     _start(cfg, directory, training=False)
     _save_config(cfg, directory)
-    cfg = cfg.clone()
-    cfg.defrost()
-    cfg.MODEL.TIMM.WEIGHTS = "random"  # the checkpoint holds them, so nothing is downloaded
-    model = build_model(cfg)
-    load_weights(model, weights)
-    return evaluate(cfg, model, directory, weights)
+    evaluation = evaluate(cfg, weights.build_model(cfg), directory, weights.name)
+    evaluation.write_report(directory)
+    return evaluation.scores
 
 
 def _start(cfg: CfgNode, directory: Path, training: bool) -> None:

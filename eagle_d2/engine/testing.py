@@ -1,5 +1,6 @@
 """Scoring a model on a config's test sets."""
 
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,21 +11,34 @@ from detectron2.utils import comm
 
 import eagle_d2
 from eagle_d2.data import build_test_loader
-from eagle_d2.evaluation import SegmentationEvaluator
+from eagle_d2.evaluation import SegmentationEvaluator, write_report
 from eagle_d2.modeling import Segmenter
 from eagle_d2.storage import write_json
 
 
-def evaluate(cfg: CfgNode, model: Segmenter, directory: Path, weights: str) -> dict[str, Any]:
-    """Write `results.json`, and return the scores as Detectron2 nests them.
+@dataclass
+class Evaluation:
+    """Only the main process gets the scores and evaluators."""
 
-    `weights` says in the results what was scored. With several test sets, each has its own key
-    and its own subfolder.
+    scores: dict[str, Any]  # as Detectron2 nests them
+    evaluators: dict[str, SegmentationEvaluator]  # by test set
+    provenance: dict[str, Any]
+
+    def write_report(self, directory: Path) -> None:
+        if comm.is_main_process():
+            facts = {key: self.provenance[key] for key in ("weights", "seed", "device")}
+            write_report(directory, self.evaluators, facts | self.provenance["versions"])
+
+
+def evaluate(cfg: CfgNode, model: Segmenter, directory: Path, weights: str) -> Evaluation:
+    """Write `results.json`, in which `weights` says what was scored.
+
+    With several test sets, each has its own key and its own subfolder.
     """
-    results, details = {}, {}
+    scores, details, evaluators = {}, {}, {}
     several = len(cfg.DATASETS.TEST) > 1
     for name in cfg.DATASETS.TEST:
-        evaluator = SegmentationEvaluator(
+        evaluator = evaluators[name] = SegmentationEvaluator(
             name,
             model.classes,
             directory / name if several else directory,
@@ -32,14 +46,12 @@ def evaluate(cfg: CfgNode, model: Segmenter, directory: Path, weights: str) -> d
         )
         loader = build_test_loader(cfg, name)
         if len(loader):
-            results[name] = inference_on_dataset(model, loader, evaluator)
+            scores[name] = inference_on_dataset(model, loader, evaluator)
         else:  # more processes than frames
-            results[name] = evaluator.evaluate()
+            scores[name] = evaluator.evaluate()
         details[name] = {"sem_seg": evaluator.details()}
-    if not several:
-        (results,), (details,) = results.values(), details.values()
-    if not comm.is_main_process():
-        return {}
+    if len(scores) == 1:
+        (scores,), (details,) = scores.values(), details.values()
     provenance = {
         "datasets": cfg.DATASETS.TEST,
         "weights": weights,
@@ -48,5 +60,7 @@ def evaluate(cfg: CfgNode, model: Segmenter, directory: Path, weights: str) -> d
         "versions": {"eagle_d2": eagle_d2.__version__}
         | {library: version(library) for library in ("torch", "detectron2", "timm")},
     }
+    if not comm.is_main_process():
+        return Evaluation({}, {}, provenance)
     write_json(directory / "results.json", details | {"run": provenance})
-    return results
+    return Evaluation(scores, evaluators, provenance)

@@ -1,5 +1,6 @@
 """The training step and its state, on Detectron2's loop."""
 
+import itertools
 import logging
 import math
 import time
@@ -19,16 +20,17 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from eagle_d2.adaptation import AdaptationMethod, Step, build_methods
+from eagle_d2.checkpoint import read_newest_checkpoint, save_checkpoint
 from eagle_d2.config import flatten
 from eagle_d2.data import Batch, CropStream
 from eagle_d2.distributed import mean_over_processes
 from eagle_d2.errors import InputError, bullet_list
-from eagle_d2.modeling import Segmenter
+from eagle_d2.model_zoo import read_weights
+from eagle_d2.modeling import Segmenter, TimmStages
 
-from .checkpoint import load_weights, read_newest_checkpoint, save_checkpoint
 from .hooks import CheckpointHook, CrossViewAdaptationHook
 from .solver import build_optimizer, set_learning_rate
-from .testing import evaluate
+from .testing import Evaluation, evaluate
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +61,9 @@ class Objective(nn.Module):
         self._methods = list(methods.values())
 
     def forward(self, step: Step) -> dict[str, Tensor]:
-        scalars = self.model.supervised_losses(step.source_outputs, step.source.labels)
+        scalars = {}
+        if step.labelled is not None:
+            scalars = self.model.supervised_losses(step.source_outputs, step.source.labels)
         for method in self._methods:
             scalars |= method.losses(step)
         return {
@@ -80,13 +84,16 @@ class Trainer(TrainerBase):
             )
         self.cfg, self.directory = cfg, Path(cfg.OUTPUT_DIR)
         self.max_iter = cfg.SOLVER.MAX_ITER
-        self.results: dict[str, Any] = {}
+        self._evaluation: Evaluation | None = None
         torch.manual_seed(cfg.SEED)
         self.methods = build_methods(cfg)
         self.source = CropStream.source(cfg)
         self.target = CropStream.target(cfg) if self.methods else None
 
         self.model: Segmenter = build_model(cfg)
+        for module in self.model.modules():
+            if isinstance(module, TimmStages):
+                module.cache.in_training = cfg.MODEL.TIMM.CACHE_FEATURES
         device = self.model.device
         self.objective = Objective(self.model, self.methods).to(device)
         self.optimizer = build_optimizer(cfg, self.objective)
@@ -120,7 +127,7 @@ class Trainer(TrainerBase):
         if checkpoint is None:
             logger.info("Starting a new run in %s", self.directory)
             if self.cfg.MODEL.WEIGHTS:
-                load_weights(self.model, self.cfg.MODEL.WEIGHTS, fine_tune=True)
+                read_weights(self.cfg.MODEL.WEIGHTS).load_into(self.model, fine_tune=True)
             return
         before, now = flatten(yaml.safe_load(checkpoint["config"])), flatten(self.cfg)
         changes = [
@@ -158,7 +165,7 @@ class Trainer(TrainerBase):
         # TrainerBase.train would log a traceback for an InputError, and evaluate after one.
         with EventStorage(self.start_iter) as self.storage:
             self.before_train()
-            self._batches = self._draw_batches()
+            self._batches = zip(*map(self._draw_batches, (self.source, self.target)), strict=True)
             while self.iter < self.max_iter:
                 self.before_step()
                 self.run_step()
@@ -166,12 +173,20 @@ class Trainer(TrainerBase):
                 self.iter += 1
             del self._batches  # stops the workers
             self.after_train()
-        return self.results
+            if self._evaluation is None:  # no test sets
+                self.test()
+        assert self._evaluation is not None
+        self._evaluation.write_report(self.directory)
+        return self._evaluation.scores
 
     def test(self) -> dict[str, Any]:
         steps_done = min(self.iter + 1, self.max_iter)
-        self.results = evaluate(self.cfg, self.model, self.directory, f"after {steps_done} steps")
-        return self.results
+        weights = f"the student after {steps_done} steps"
+        self._evaluation = evaluate(self.cfg, self.model, self.directory, weights)
+        for name, evaluator in self._evaluation.evaluators.items():
+            if evaluator.sheet is not None:
+                self.storage.put_image(name, np.array(evaluator.sheet).transpose(2, 0, 1))
+        return self._evaluation.scores
 
     def run_step(self) -> None:
         started = time.perf_counter()
@@ -179,7 +194,7 @@ class Trainer(TrainerBase):
         self.storage.put_scalar("data_time", time.perf_counter() - started)
         self.optimise(source, target)
 
-    def optimise(self, source: Batch, target: Batch | None) -> None:
+    def optimise(self, source: Batch | None, target: Batch | None) -> None:
         """One update of the weights, from batches that are on the model's device."""
         seeds = np.random.SeedSequence([self.cfg.SEED, self.iter, comm.get_rank()])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
@@ -202,11 +217,11 @@ class Trainer(TrainerBase):
         self.scaler.update()
         self.optimizer.zero_grad()
 
-    def _draw_batches(self) -> Iterator[tuple[Batch, Batch | None]]:
-        device, size = self.model.device, self.cfg.SOLVER.IMS_PER_BATCH
-        targets = self.target.batches(size, self.start_iter) if self.target is not None else None
-        for source in self.source.batches(size, self.start_iter):
-            yield source.to(device), None if targets is None else next(targets).to(device)
+    def _draw_batches(self, stream: CropStream | None) -> Iterator[Batch | None]:
+        if stream is None or not stream.frames:
+            return itertools.repeat(None)
+        batches = stream.batches(self.cfg.SOLVER.IMS_PER_BATCH, self.start_iter)
+        return (batch.to(self.model.device) for batch in batches)
 
     def _record(self, scalars: dict[str, Tensor]) -> None:
         """Log the step's scalars, and stop before one that is not finite reaches the weights."""

@@ -4,9 +4,11 @@ import io
 import itertools
 import json
 import logging
+import math
+import os
 import tempfile
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from detectron2.evaluation import DatasetEvaluator
@@ -24,6 +26,13 @@ from .scores import Scores, count_confusion
 logger = logging.getLogger(__name__)
 
 _PICTURED_FRAMES = 4
+_EXTREME_FRAMES = 3  # at each end of the ranking
+
+
+class Example(NamedTuple):
+    mean_iou: float
+    name: str
+    panels: list[Image.Image]  # frame, prediction, label
 
 
 class SegmentationEvaluator(DatasetEvaluator):
@@ -48,11 +57,14 @@ class SegmentationEvaluator(DatasetEvaluator):
         self._frames = {frame.image: frame for frame in frames}
         spread = np.linspace(0, len(frames) - 1, _PICTURED_FRAMES).astype(int)
         self._pictured = {frames[index].image for index in spread} if output_dir else set()
+        self._common_folder = os.path.commonpath([os.path.dirname(path) for path in self._frames])
         self.reset()
 
     def reset(self) -> None:
         self.scores = Scores(self._classes, np.zeros((len(self._classes),) * 2, np.int64))
         self._rows: dict[str, list[Image.Image]] = {}
+        self._extremes: list[Example] = []  # worst first
+        self.sheet: Image.Image | None = None
         self._encoded: IO[str] | None = None  # run-length masks wait on disk, one a line
 
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
@@ -68,26 +80,29 @@ class SegmentationEvaluator(DatasetEvaluator):
                 )
             # On a CPU, `max` is several times faster than `argmax` along the first dimension.
             predictions = output["sem_seg"].max(0).indices.byte().cpu().numpy()
-            self.scores.confusion[:] += count_confusion(labels, predictions, len(self._classes))
-            if frame.image in self._pictured:
-                image = read_image(frame.image)
-                self._rows[frame.image] = comparison_row(image, predictions, labels, self._classes)
+            confusion = count_confusion(labels, predictions, len(self._classes))
+            self.scores.confusion[:] += confusion
+            if self._output_dir:
+                self._picture(frame.image, predictions, labels, Scores(self._classes, confusion))
             if self._save_predictions:
                 self._encode(frame.image, predictions)
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        gathered = comm.gather((self.scores.confusion, self._rows))
+        gathered = comm.gather((self.scores.confusion, self._rows, self._extremes))
         if self._output_dir and self._save_predictions:
             self._write_encoded(self._output_dir / "sem_seg_predictions.json")
         if not comm.is_main_process():
             return {}
-        self.scores = Scores(self._classes, np.sum([confusion for confusion, _ in gathered], 0))
+        confusions, all_rows, extremes = zip(*gathered, strict=True)
+        self.scores = Scores(self._classes, np.sum(confusions, 0))
+        self._extremes = _both_ends(list(itertools.chain(*extremes)))
         logger.info("Scores on %s:\n%s", self._name, self.scores.table())
-        rows = {name: row for _, part in gathered for name, row in part.items()}
+        rows = {name: row for part in all_rows for name, row in part.items()}
         if self._output_dir and rows:
             picture = self._output_dir / "predictions.png"
+            self.sheet = comparison_sheet([rows[name] for name in sorted(rows)], self._classes)
             with atomic_path(picture) as path:
-                comparison_sheet([rows[name] for name in sorted(rows)], self._classes).save(path)
+                self.sheet.save(path)
             logger.info("Frames, predictions and labels: %s", picture)
         return {"sem_seg": self.scores.scalars()}
 
@@ -96,6 +111,27 @@ class SegmentationEvaluator(DatasetEvaluator):
         label_format = next(iter(self._frames.values())).label_format
         assert label_format is not None
         return self.scores.to_json() | {"categories": label_format.merged_into(self._classes)}
+
+    @property
+    def best_frames(self) -> list[Example]:
+        return self._extremes[len(self._extremes) // 2 :][::-1]
+
+    @property
+    def worst_frames(self) -> list[Example]:
+        return self._extremes[: len(self._extremes) // 2]
+
+    def _picture(
+        self, path: str, predictions: np.ndarray, labels: np.ndarray, scores: Scores
+    ) -> None:
+        example = Example(scores.mean_iou(), os.path.relpath(path, self._common_folder), [])
+        if not math.isnan(example.mean_iou):
+            self._extremes = _both_ends([*self._extremes, example])
+        if path in self._pictured or example in self._extremes:
+            example.panels.extend(
+                comparison_row(read_image(path), predictions, labels, self._classes)
+            )
+        if path in self._pictured:
+            self._rows[path] = example.panels
 
     def _encode(self, file_name: str, predictions: np.ndarray) -> None:
         if self._encoded is None:
@@ -120,3 +156,9 @@ class SegmentationEvaluator(DatasetEvaluator):
                 for number, line in enumerate(itertools.chain(own, *others)):
                     file.write(f",{line}" if number else line)
                 file.write("]\n")
+
+
+def _both_ends(examples: list[Example]) -> list[Example]:
+    ranked = sorted(examples, key=lambda example: example[:2])
+    del ranked[_EXTREME_FRAMES:-_EXTREME_FRAMES]
+    return ranked

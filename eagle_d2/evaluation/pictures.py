@@ -1,30 +1,13 @@
 """Frames, predictions and labels side by side."""
 
-import colorsys
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from eagle_d2.data import IGNORE, OTHER, ClassSet
-from eagle_d2.data.datasets.uavid import COLOURS
+from eagle_d2.data import ClassSet, class_palette
 
 _PANEL_WIDTH, _MARGIN, _LINE = 480, 6, 26
-_NAMED_COLOURS = COLOURS | {
-    "car": COLOURS["static car"],
-    "terrain": COLOURS["low vegetation"],
-    "person": (255, 200, 0),  # UAVid's own is lost beside its greens
-    OTHER: COLOURS["clutter"],
-}
-
-
-def class_palette(classes: ClassSet) -> np.ndarray:
-    """(256, 3) RGB by class index. Ignored pixels are white."""
-    palette = np.full((IGNORE + 1, 3), 255, np.uint8)
-    for index, name in enumerate(classes.names):
-        spread_hue = np.multiply(colorsys.hsv_to_rgb(index * 0.618 % 1, 0.65, 0.95), 255)
-        palette[index] = _NAMED_COLOURS.get(name, spread_hue)
-    return palette
 
 
 def comparison_row(

@@ -1,5 +1,7 @@
-"""Any timm model as a Detectron2 backbone with four levels, `res2` to `res5`."""
+"""Any timm model as a Detectron2 backbone."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, Self
 
 import timm
@@ -12,6 +14,9 @@ from torch.nn import functional as F
 
 from eagle_d2.errors import InputError
 
+from .feature_cache import FeatureCache
+from .frozen_kernels import FrozenKernels
+from .precision import autocast_dtype
 from .pretrained import fetching_weights
 
 LEVELS = ("res2", "res3", "res4", "res5")
@@ -27,11 +32,12 @@ _FREE_INPUT_SIZE = {
 
 
 @BACKBONE_REGISTRY.register()
-class TimmBackbone(Backbone):
-    """Takes RGB from 0 to 255 at any size, and normalises it as the timm model was trained.
+class TimmStages(Backbone):
+    """The maps of MODEL.TIMM.STAGES, finest first. A plain transformer's blocks make one map.
 
+    It takes RGB from 0 to 255 at any size, and normalises it as the timm model was trained.
     Images are resized, not padded, to a size that the model takes and divides evenly. So every
-    level covers exactly the image, and nothing downstream has to track padding.
+    map covers exactly the image, and nothing downstream has to track padding.
     """
 
     def __init__(self, cfg: CfgNode, input_shape: ShapeSpec | None = None) -> None:
@@ -39,7 +45,8 @@ class TimmBackbone(Backbone):
         options = cfg.MODEL.TIMM
         if not timm.is_model(options.NAME):
             raise InputError(f"MODEL.TIMM.NAME: timm has no model {options.NAME!r}.")
-        self.model = _create_model(options.NAME, options.WEIGHTS)
+        self.model = _create_model(options.NAME, options.WEIGHTS, tuple(options.STAGES))
+        self.cache = FeatureCache(cfg)
         self._fixed_size = None
         if self.model.pretrained_cfg.get("fixed_input_size") and not _free_size_options(
             options.NAME
@@ -54,17 +61,18 @@ class TimmBackbone(Backbone):
 
         channels, strides = self.model.feature_info.channels(), self.model.feature_info.reduction()
         self._channels_last = str(getattr(self.model, "output_fmt", "")).endswith("NHWC")
-        self.pyramid = None
-        if len(set(strides)) == 1:
-            self.pyramid = _TokenPyramid(sum(channels), options.PYRAMID_CHANNELS)
-            channels = [options.PYRAMID_CHANNELS] * len(LEVELS)
-            strides = [strides[0] * factor for factor in (0.25, 0.5, 1, 2)]
-        self._out_features = list(LEVELS)
-        self._out_feature_channels = dict(zip(LEVELS, channels, strict=True))
-        self._out_feature_strides = dict(zip(LEVELS, map(round, strides), strict=True))
+        self._plain = len(set(strides)) == 1
+        if self._plain:
+            channels, strides = [sum(channels)], strides[:1]
+        self._describe([f"stage{index}" for index in range(len(strides))], channels, strides)
         if self.frozen_statistics:
             _freeze_batch_norms(self.model)
         self.train()
+
+    def _describe(self, names: Sequence[str], channels: list[int], strides: list[float]) -> None:
+        self._out_features = list(names)
+        self._out_feature_channels = dict(zip(names, channels, strict=True))
+        self._out_feature_strides = dict(zip(names, map(round, strides), strict=True))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -79,18 +87,56 @@ class TimmBackbone(Backbone):
         return (images - self.pixel_mean) / self.pixel_std
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
+        return dict(zip(self._out_features, self._maps(images), strict=True))
+
+    def _maps(self, images: Tensor) -> list[Tensor]:
+        if self.cache.in_training if self.training else self.cache.in_evaluation:
+            return self.cache.maps(images, self._compute, self.model)
+        return self._compute(images)
+
+    def _compute(self, images: Tensor) -> list[Tensor]:
         images = self.normalise(images).contiguous(memory_format=torch.channels_last)
-        stride = self._out_feature_strides[LEVELS[-1]]
+        stride = max(self._out_feature_strides.values())
         size = tuple(max(round(length / stride), 1) * stride for length in images.shape[-2:])
         size = self._fixed_size or size
         if size != images.shape[-2:]:
             images = F.interpolate(images, size, mode="bilinear")
-        maps = self.model(images)
+        dtype = autocast_dtype(images.device)
+        fixed = self.frozen and self._plain and not images.requires_grad
+        with (
+            FrozenKernels()
+            if fixed and images.is_cpu and dtype == torch.bfloat16
+            else nullcontext()
+        ):
+            maps = self.model(images)
         if self._channels_last:
             maps = [level.permute(0, 3, 1, 2) for level in maps]
-        if self.pyramid is not None:
-            maps = self.pyramid(maps)
-        return dict(zip(LEVELS, maps, strict=True))
+        if self._plain:
+            tokens = [F.layer_norm(block.permute(0, 2, 3, 1), block.shape[1:2]) for block in maps]
+            return [torch.cat(tokens, -1).to(dtype).permute(0, 3, 1, 2)]
+        return maps
+
+
+@BACKBONE_REGISTRY.register()
+class TimmBackbone(TimmStages):
+    """Four levels, `res2` to `res5`. A plain transformer gets a learned pyramid."""
+
+    def __init__(self, cfg: CfgNode, input_shape: ShapeSpec | None = None) -> None:
+        super().__init__(cfg)
+        channels = list(self._out_feature_channels.values())
+        strides: list[float] = list(self._out_feature_strides.values())
+        self.pyramid = None
+        if self._plain:
+            self.pyramid = _TokenPyramid(channels[0], cfg.MODEL.TIMM.PYRAMID_CHANNELS)
+            channels = [cfg.MODEL.TIMM.PYRAMID_CHANNELS] * len(LEVELS)
+            strides = [strides[0] * factor for factor in (0.25, 0.5, 1, 2)]
+        if len(strides) != len(LEVELS):
+            raise InputError("MODEL.TIMM.STAGES: TimmBackbone needs four stages of this model.")
+        self._describe(LEVELS, channels, strides)
+
+    def _maps(self, images: Tensor) -> list[Tensor]:
+        maps = super()._maps(images)
+        return maps if self.pyramid is None else self.pyramid(*maps)
 
 
 class _FrozenBatchNorm(nn.BatchNorm2d):
@@ -126,9 +172,8 @@ class _TokenPyramid(nn.Module):
             nn.Sequential(nn.GELU(), nn.ConvTranspose2d(channels, channels, 2, 2)) for _ in range(2)
         )
 
-    def forward(self, blocks: list[Tensor]) -> list[Tensor]:
-        tokens = [F.layer_norm(block.permute(0, 2, 3, 1), block.shape[1:2]) for block in blocks]
-        base = self.merge(torch.cat(tokens, -1)).permute(0, 3, 1, 2)
+    def forward(self, tokens: Tensor) -> list[Tensor]:
+        base = self.merge(tokens.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
         maps = [base, F.avg_pool2d(base, 2)]
         for upsample in self.upsample:
             finer = F.interpolate(maps[0], scale_factor=2, mode="bilinear") + upsample(maps[0])
@@ -143,18 +188,17 @@ def _free_size_options(name: str) -> dict[str, Any]:
     return {}
 
 
-def _create_model(name: str, weights: str) -> Any:
+def _create_model(name: str, weights: str, stages: tuple[int, ...]) -> Any:
     options = _free_size_options(name)
     if weights not in ("pretrained", "random"):
         options["pretrained_cfg_overlay"] = {"file": weights}
-    levels = tuple(range(-len(LEVELS), 0))
     try:
         with fetching_weights(f"timm/{name}", "MODEL.TIMM.WEIGHTS"):
             model: Any = timm.create_model(
-                name, weights != "random", features_only=True, out_indices=levels, **options
+                name, weights != "random", features_only=True, out_indices=stages, **options
             )
     except (AssertionError, IndexError) as error:
         raise InputError(
-            f"MODEL.TIMM.NAME: {name} has fewer than four stages ({error})."
+            f"MODEL.TIMM.STAGES: {name} lacks one of the stages {list(stages)} ({error})."
         ) from error
     return model.to(memory_format=torch.channels_last)

@@ -13,6 +13,12 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def autocast_dtype(device: torch.device) -> torch.dtype:
+    """The type in which matrices are being multiplied."""
+    enabled = torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if enabled else torch.float32
+
+
 def autocast(device: torch.device, dtype: torch.dtype = torch.float32) -> torch.autocast:
     """Run in `dtype`. With float32, this also switches an enclosing autocast off."""
     if dtype == torch.float32:

@@ -1,13 +1,14 @@
 """What every network offers to training, to adaptation methods and to Detectron2."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from detectron2.config import CfgNode
 from detectron2.structures import ImageList
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from eagle_d2.data import IGNORE, ClassSet
@@ -91,8 +92,13 @@ class Segmenter(nn.Module, ABC):
         return self.supervised_losses(outputs, labels.tensor.to(self.device))
 
     def _segment(self, record: dict[str, Any]) -> Tensor:
-        image, view = record["image"].to(self.device), record.get("view", self.target_view)
-        probabilities = self.tiling.predict(image, lambda tiles: self.probabilities(tiles, view))
+        image = record["image"]
         size = (record.get("height", image.shape[-2]), record.get("width", image.shape[-1]))
-        shrinks = size[0] < probabilities.shape[-2]
-        return F.interpolate(probabilities[None], size, mode="bilinear", antialias=shrinks)[0]
+        return torch.cat(list(self.bands(image, size, record.get("view"))), 1)
+
+    def bands(
+        self, image: Tensor, size: tuple[int, int], view: str | None = None
+    ) -> Iterator[Tensor]:
+        """The class probabilities of one image (3, H, W) at `size`, in bands from top to bottom."""
+        probabilities = partial(self.probabilities, view=view or self.target_view)
+        return self.tiling.predict(image.to(self.device), probabilities, size)

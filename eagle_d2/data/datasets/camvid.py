@@ -1,5 +1,6 @@
 """CamVid (Brostow et al. 2009): SegNet's 11-class form and the original 32-colour one."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ _ELEVEN_CLASSES = LabelFormat.from_names(
     ["sky", "building", "pole", "road", "sidewalk", "tree", "traffic sign", "fence", "car",
      "person", "rider", "ignore"]
 )  # fmt: skip
+_ELEVEN_CLASSES = replace(_ELEVEN_CLASSES, mixed=(("tree", "terrain"),))
 
 _COLOURS: dict[str, list[Colour]] = {
     "road": [(128, 64, 128)],

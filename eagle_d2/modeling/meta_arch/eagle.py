@@ -6,6 +6,8 @@ from detectron2.modeling import META_ARCH_REGISTRY, build_backbone
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eagle_d2.errors import InputError
+
 from ..context_interaction import SemanticContextInteraction
 from ..mask2former import MaskCriterion, PixelDecoder, QueryDecoder, merge_queries
 from ..precision import autocast
@@ -41,6 +43,8 @@ class EAGLE(Segmenter):
         super().__init__(cfg)
         head = cfg.MODEL.MASK_FORMER
         self.backbone = build_backbone(cfg)
+        if len(self.backbone.output_shape()) != 4:
+            raise InputError("MODEL.BACKBONE.NAME: EAGLE needs four levels, as TimmBackbone gives.")
         self.pixel_decoder = PixelDecoder(
             [shape.channels for shape in self.backbone.output_shape().values()],
             head.HIDDEN_DIM,

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from detectron2.config import CfgNode
 
-from eagle_d2.errors import InputError, bullet_list
+from eagle_d2.errors import InputError
 from eagle_d2.modeling import Segmenter
 from eagle_d2.storage import atomic_path
 
@@ -84,28 +84,3 @@ def read_newest_checkpoint(directory: Path) -> dict[str, Any] | None:
             logger.info("Resuming from %s", path)
             return content
     return None
-
-
-def load_weights(model: Segmenter, path: str | Path, fine_tune: bool = False) -> None:
-    """Weights that do not fit are an error or, with `fine_tune`, stay new and are listed."""
-    content = read_checkpoint(path)
-    stored, wanted = content["model"], model.state_dict()
-    fitting = {
-        name: tensor
-        for name, tensor in stored.items()
-        if name in wanted and wanted[name].shape == tensor.shape
-    }
-    same_classes = tuple(content["classes"]) == model.classes.names
-    if not fine_tune:
-        if not same_classes:
-            raise InputError(
-                f"{path} was trained for the classes {content['classes']}, "
-                f"but the config has {list(model.classes.names)}."
-            )
-        if misfits := sorted((stored.keys() | wanted.keys()) - fitting.keys()):
-            raise InputError(f"{path} does not fit the config's model:{bullet_list(misfits)}")
-    elif not fitting:
-        raise InputError(f"{path} holds no weights that fit the config's model.")
-    elif reset := sorted(wanted.keys() - fitting.keys()):
-        logger.warning("Not in %s, so left as new:%s", path, bullet_list(reset, len(reset)))
-    model.load_state_dict(fitting, strict=False)

@@ -1,0 +1,85 @@
+"""The zoo's models, through `Predictor` and through `eagle-d2 predict`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from eagle_d2.data.augmentation import resize
+from eagle_d2.data.video import VideoFrame, writing_video
+from eagle_d2.inference import Predictor
+
+from .harness import Job, Row, race
+from .inputs import town_frame
+
+# Reports the process's own peak: getrusage would also count that of the one that started it.
+_MEASURED_COMMAND = (
+    "import sys; from eagle_d2.cli import main; status = main(sys.argv[1:]); "
+    "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(status)"
+)
+
+
+def predicting(model: str, height: int, width: int) -> Job:
+    return partial(Predictor(model), _frame(height, width))
+
+
+def predictor() -> Iterator[Row]:
+    for name, height, width, limit in (
+        ("fast", 540, 960, 0.15),
+        ("fast", 2160, 3840, 0.5),
+        ("best", 540, 960, 6),
+    ):
+        job = partial(predicting, f"street_to_uavid/{name}", height, width)
+        results = race({"ours": job}, rounds=3 if name == "best" else 9, warm_up=1)
+        seconds = results["ours"].seconds
+        title = f"Predictor, {name}, {width}x{height}"
+        yield Row(title, f"{seconds:.3f} s", "", "", f"{limit} s", seconds <= limit, results)
+
+
+def command() -> Iterator[Row]:
+    """Whole runs, with start-up, reading, and all default outputs."""
+    with tempfile.TemporaryDirectory() as directory:
+        folder = Path(directory)
+        sizes = {"960x540": (540, 960), "4K": (2160, 3840), "100 MP": (8736, 11648)}
+        for name, size in sizes.items():
+            Image.fromarray(_frame(*size)).save(folder / f"{name}.jpg")
+        frame = _frame(540, 960)
+        for count in (100, 1000):
+            with writing_video(folder / f"{count} frames.mp4", Fraction(25)) as write:
+                for index in range(count):
+                    write(VideoFrame(np.roll(frame, 3 * index, 1), Fraction(index, 25)))
+        for file, model, options, gigabytes in (
+            ("960x540.jpg", "fast", [], 2),
+            ("960x540.jpg", "best", [], 4),
+            ("4K.jpg", "fast", [], 2),
+            ("100 MP.jpg", "fast", [], 4),
+            ("100 MP.jpg", "best", [], 4),
+            ("100 MP.jpg", "fast", ["--scale", "1"], 4),
+            ("100 frames.mp4", "fast", [], 2),
+            ("1000 frames.mp4", "fast", [], 2),
+        ):
+            arguments = [str(folder / file), "--model", f"street_to_uavid/{model}", *options]
+            seconds, peak = _run([*arguments, "--output", os.path.join(directory, "out")])
+            title = " ".join(["predict", file, model, *options])
+            measured = {"seconds": seconds, "gigabytes": peak}
+            ours = f"{seconds:.1f} s, {peak:.2f} GB"
+            yield Row(title, ours, "", "", f"{gigabytes} GB", peak < gigabytes, measured)
+
+
+def _frame(height: int, width: int) -> np.ndarray:
+    return resize(town_frame(0, 540, 960).image, (width, height))
+
+
+def _run(arguments: list[str]) -> tuple[float, float]:
+    words = [sys.executable, "-c", _MEASURED_COMMAND, "predict", *arguments, "--overwrite"]
+    started = time.perf_counter()
+    printed = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return time.perf_counter() - started, 1024 * int(printed.split()[-1]) / 1e9

@@ -1,0 +1,27 @@
+# The most accurate masks without drone labels, sized for two CPU cores.
+_BASE_: ../Base-Best.yaml
+MODEL:
+  TIMM:
+    CACHE_FEATURES: True  # 1.2 MB a crop
+DATASETS:
+  # KITTI and BDD100K are drawn more often, as CamVid has no terrain.
+  TRAIN:
+    [kitti_semantics_train, kitti_semantics_train, kitti_semantics_train, kitti_semantics_train,
+     kitti_semantics_train, camvid_train, camvid_val, camvid_test,
+     bdd100k_train, bdd100k_train, bdd100k_train, bdd100k_val, bdd100k_val, bdd100k_val]
+  TARGET: [uavid_small_train, uavid_small_unlabelled]
+  TEST: [uavid_small_dev]
+INPUT:
+  # Street frames shrink and drone frames grow, until their cars are about one size.
+  CROP:
+    SIZE: [224, 224]
+  MIN_SIZE_TRAIN: [150, 400]
+  MIN_SIZE_TARGET: [900, 1400]
+DATALOADER:
+  CROP_POOL: 1200
+  NUM_WORKERS: 0
+SOLVER:
+  IMS_PER_BATCH: 8
+  MAX_ITER: 1500
+  CHECKPOINT_PERIOD: 500
+OUTPUT_DIR: output/street_to_uavid/best

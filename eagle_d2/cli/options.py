@@ -1,0 +1,44 @@
+"""Options that several commands share."""
+
+import argparse
+from pathlib import Path
+
+from eagle_d2 import DEFAULT_MODEL
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        default=DEFAULT_MODEL,
+        help="a zoo name, such as street_to_uavid/fast, a weights file, a checkpoint or a run's "
+        "folder (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--set",
+        nargs=2,
+        action="append",
+        default=[],
+        dest="settings",
+        metavar=("KEY", "VALUE"),
+        help="override a setting, such as TEST.TILE_SIZE, TEST.TILE_OVERLAP or MODEL.DEVICE",
+    )
+
+
+def add_scale_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scale",
+        type=float,
+        help="resize frames by this factor; 1 keeps their resolution, as maps stitched from many "
+        "frames need (default: to the model's own short edge)",
+    )
+
+
+def add_output_options(parser: argparse.ArgumentParser, metavar: str, default: str = "") -> None:
+    parser.add_argument(
+        "--output",
+        type=Path,
+        required=not default,
+        metavar=metavar,
+        help=f"default: {default}" if default else None,
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")

@@ -1,0 +1,30 @@
+"""Released models, and the weights files that hold them. Names are as `street_to_uavid/best`."""
+
+from detectron2.config import CfgNode
+from detectron2.modeling import build_model
+
+from eagle_d2.config import find_config, load_config
+from eagle_d2.modeling import Segmenter
+
+from .index import get_checkpoint_url
+from .weights import Weights, read_weights
+
+__all__ = ["Weights", "get", "get_checkpoint_url", "get_config", "get_config_file", "read_weights"]
+
+
+def get_config_file(name: str) -> str:
+    return str(find_config(name))
+
+
+def get_config(name: str, trained: bool = False) -> CfgNode:
+    """A config that can be changed. With `trained`, MODEL.WEIGHTS names the released file."""
+    cfg = load_config(name, ["MODEL.WEIGHTS", get_checkpoint_url(name)] if trained else [])
+    cfg.defrost()
+    return cfg
+
+
+def get(name: str, trained: bool = False, device: str | None = None) -> Segmenter:
+    """The model of a config. A trained one comes in evaluation mode."""
+    cfg = get_config(name, trained)
+    cfg.MODEL.DEVICE = device or cfg.MODEL.DEVICE
+    return read_weights(cfg.MODEL.WEIGHTS).build_model(cfg) if trained else build_model(cfg)

@@ -1,0 +1,99 @@
+"""Turning a finished run into one weights file and a model card."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import yaml
+from detectron2.modeling import build_model
+
+from eagle_d2.checkpoint import FINAL_NAME
+from eagle_d2.errors import InputError
+from eagle_d2.storage import checksum, refuse_to_replace, write_json, write_text
+
+from .index import INDEX_FILE, read_index, released_file
+from .release_format import read_release, write_release
+from .weights import backbone_tensors, read_weights
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "."),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+# Class and data set names are users' text, and a card is Markdown.
+_TEMPLATES.filters["code"] = lambda text: "`{}`".format(" ".join(text.replace("`", "'").split()))
+
+
+def release(run: Path, destination: Path, overwrite: bool = False) -> None:
+    """Write `destination`, a .safetensors file, and its card beside it."""
+    if not (run / FINAL_NAME).is_file():
+        raise InputError(f"{run} holds no finished run: it has no {FINAL_NAME}.")
+    check_destination(destination, overwrite)
+    weights = read_weights(run)
+    tensors, public_checksum = weights.tensors, None
+    trained_with = yaml.safe_load((run / "config.yaml").read_bytes())["MODEL"]["TIMM"]
+    if trained_with["FROZEN"] and trained_with["WEIGHTS"] == "pretrained":
+        public = backbone_tensors(build_model(weights.config()).state_dict())
+        # A frozen backbone may still have been tuned in an earlier run.
+        if checksum(public) == checksum(backbone_tensors(tensors)):
+            public_checksum = checksum(public)
+            tensors = {name: tensors[name] for name in tensors.keys() - public.keys()}
+    description = {
+        "classes": weights.classes,
+        "settings": weights.settings,
+        "scores": _scores(run),
+        "public_checksum": public_checksum,
+    }
+    write_release(destination, tensors, description)
+    card = _TEMPLATES.get_template("card.md.jinja").render(
+        description, file=destination.name, sha256=_sha256(destination)
+    )
+    write_text(destination.with_suffix(".md"), card)
+
+
+def check_destination(destination: Path, overwrite: bool) -> None:
+    if destination.suffix != ".safetensors":
+        raise InputError(f"{destination}: the name of a weights file must end in .safetensors")
+    refuse_to_replace([destination, destination.with_suffix(".md")], overwrite)
+
+
+def refreshed_index() -> dict[str, dict[str, Any]]:
+    """The index, with what can be read from each released file read anew."""
+    index = read_index()
+    for name, entry in index.items():
+        path = released_file(name)
+        entry["scores"] = read_release(path)[1]["scores"]
+        entry["bytes"], entry["sha256"] = path.stat().st_size, _sha256(path)
+    return index
+
+
+def zoo_page() -> str:
+    return _TEMPLATES.get_template("zoo.md.jinja").render(index=read_index())
+
+
+def update_zoo(page: Path) -> None:
+    write_json(INDEX_FILE, refreshed_index())
+    write_text(page, zoo_page())
+
+
+def _scores(run: Path) -> dict[str, dict[str, float]]:
+    """By test set."""
+    if not (run / "results.json").is_file():
+        return {}
+    results = json.loads((run / "results.json").read_bytes())
+    return {
+        name: {
+            key: round(value, 2)
+            for key, value in results.get(name, results)["sem_seg"].items()
+            if "IoU" in key
+        }
+        for name in results["run"]["datasets"]
+    }
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

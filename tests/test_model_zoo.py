@@ -1,0 +1,173 @@
+"""Released files: making them, reading them, adapting them, exporting them, and the zoo's own."""
+
+import json
+import random
+
+import numpy as np
+import onnxruntime
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from eagle_d2 import Predictor, model_zoo
+from eagle_d2.cli import main
+from eagle_d2.data import ClassSet, get_dataset
+from eagle_d2.engine import run
+from eagle_d2.errors import InputError
+from eagle_d2.evaluation.scores import Scores, count_confusion
+from eagle_d2.model_zoo import read_weights, release_format
+from eagle_d2.model_zoo.index import read_index
+from eagle_d2.model_zoo.release import refreshed_index, zoo_page
+
+from .helpers import (
+    COLOURS,
+    DETAIL_NET,
+    FROZEN_VIT,
+    REPOSITORY,
+    blocks,
+    configure,
+    noise,
+    save,
+    write_video,
+)
+
+LEARNS = {"ADAPTATION.METHODS": (), "SOLVER.MAX_ITER": 40, "SOLVER.BASE_LR": 0.01}
+IMAGE = (COLOURS[blocks(7, 3)] + noise(0) // 8).astype(np.uint8)
+
+
+def command(*words):
+    return main([str(word) for word in words])
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """Stands in for the download: timm's "pretrained" weights are those of a seed."""
+    create, state = timm.create_model, {"seed": 1}
+
+    def create_model(name, pretrained, **options):
+        with torch.random.fork_rng():
+            torch.manual_seed(state["seed"] if pretrained else 0)
+            return create(name, False, **options)
+
+    monkeypatch.setattr(timm, "create_model", create_model)
+    return state
+
+
+@pytest.fixture
+def released(config_file, tmp_path):
+    run(configure(config_file, DETAIL_NET | LEARNS))
+    assert command("release", tmp_path / "run") == 0
+    return tmp_path / "run/model.safetensors"
+
+
+def test_a_released_file_describes_itself(released, config_file, tmp_path, capsys):
+    assert (Predictor(released)(IMAGE) == Predictor(tmp_path / "run")(IMAGE)).mean() > 0.995
+    score = json.loads((tmp_path / "run/results.json").read_text())["sem_seg"]["mIoU"]
+    stored = release_format.read_release(released)[1]["scores"]["scored"]["mIoU"]
+    assert stored == pytest.approx(score, abs=0.01) and score > 80
+    assert "`road`, `tree`, `other`" in released.with_suffix(".md").read_text()
+    assert str(tmp_path).encode() not in released.read_bytes()
+    cfg = configure(config_file, DETAIL_NET | {"MODEL.WEIGHTS": released})
+    assert run(cfg, eval_only=True)["sem_seg"]["mIoU"] == pytest.approx(score, abs=0.5)
+    assert command("release", tmp_path / "run") == command("release", tmp_path) == 1
+    message = capsys.readouterr().err
+    assert "--overwrite" in message and "no finished run" in message
+
+
+def test_a_public_backbone_is_named_and_a_changed_one_stored(config_file, hub, tmp_path):
+    public = FROZEN_VIT | {"MODEL.TIMM.WEIGHTS": "pretrained", "ADAPTATION.METHODS": ()}
+    tuned = {"MODEL.TIMM.FROZEN": False, "OUTPUT_DIR": tmp_path / "tuned"}
+    refrozen = {"MODEL.WEIGHTS": tmp_path / "tuned", "OUTPUT_DIR": tmp_path / "refrozen"}
+    for overrides in ({}, tuned, refrozen):
+        run(configure(config_file, public | overrides))
+    for name, holds_backbone in (("refrozen", True), ("run", False)):
+        assert command("release", tmp_path / name) == 0
+        path = tmp_path / name / "model.safetensors"
+        assert any("backbone" in key for key in read_weights(path).tensors) == holds_backbone
+        assert (Predictor(path)(IMAGE) == Predictor(tmp_path / name)(IMAGE)).mean() > 0.98
+    hub["seed"] = 2
+    with pytest.raises(InputError, match="needs timm's own weights"):
+        Predictor(path)
+
+
+def test_any_damage_to_a_released_file_is_refused(tmp_path, monkeypatch):
+    path, generator = tmp_path / "a.safetensors", random.Random(0)
+    description = {"classes": ["a", "b"], "settings": {"SEED": 1}, "public_checksum": None}
+    release_format.write_release(path, {"w": torch.rand(4, 4), "b": torch.rand(4)}, description)
+    whole = path.read_bytes()
+    for _ in range(300):
+        at = generator.randrange(len(whole))
+        changed = whole[:at] + bytes([whole[at] ^ 1 << generator.randrange(8)]) + whole[at + 1 :]
+        path.write_bytes(generator.choice([changed, whole[:at]]))
+        with pytest.raises(InputError, match=r"a\.safetensors"):
+            read_weights(path)
+    save_file({"w": torch.rand(1)}, path)
+    with pytest.raises(InputError, match="not written by"):
+        read_weights(path)
+    release_format.write_release(path, {}, description | {"format_version": 2})
+    with pytest.raises(InputError, match="has format 2"):
+        read_weights(path)
+
+
+def test_adapt_needs_only_footage(released, tmp_path, capsys):
+    frames = [COLOURS[blocks(seed, 3)] for seed in range(4)]
+    video, adapted = write_video(tmp_path / "site/flight.mp4", frames), tmp_path / "a.safetensors"
+    save(tmp_path / "site/still.JPG", IMAGE)
+    arguments = ["adapt", "--target", video.parent, "--model", released, "--output", adapted]
+    assert command(*arguments, "--set", "SOLVER.MAX_ITER", 5) == 0
+    before, after = (read_weights(path).tensors["classifier.bias"] for path in (released, adapted))
+    assert not torch.equal(before, after) and not list(tmp_path.glob(".adapting*"))
+    assert (Predictor(adapted)(IMAGE) == blocks(7, 3)).mean() > 0.9
+    assert command(*arguments) == 1
+    video.write_text("no video")
+    assert command(*arguments, "--overwrite") == 1
+    assert "flight.mp4: cannot be read" in capsys.readouterr().err and read_weights(adapted)
+
+
+@pytest.mark.parametrize(("network", "tile"), [(DETAIL_NET, 0), (FROZEN_VIT, 48)])
+def test_an_export_gives_the_masks_of_predict(config_file, hub, tmp_path, network, tile):
+    run(configure(config_file, network | LEARNS | {"TEST.TILE_SIZE": tile}))
+    path = tmp_path / "model.onnx"
+    assert command("export", "--model", tmp_path / "run", "--output", path, "--size", 128, 96) == 0
+    session = onnxruntime.InferenceSession(path)
+    frame = IMAGE.repeat(2, 0).repeat(2, 1)
+    (ids,) = session.run(["ids"], {"frame": frame})
+    assert (ids == Predictor(tmp_path / "run")(frame)).mean() >= 0.999 and len(np.unique(ids)) == 3
+    assert session.get_modelmeta().custom_metadata_map["classes"] == '["road", "tree", "other"]'
+    assert str(REPOSITORY).encode() not in path.read_bytes()
+
+
+def test_the_index_and_page_describe_the_released_files():
+    index = read_index()
+    assert index == refreshed_index() and sum(entry["bytes"] for entry in index.values()) < 30e6
+    assert (REPOSITORY / "MODEL_ZOO.md").read_text(encoding="utf-8") == zoo_page()
+
+
+@pytest.mark.parametrize("name", read_index())
+def test_released_models_were_trained_by_their_configs(name):
+    cfg, stored = model_zoo.get_config(name), read_weights(name).config()
+    assert (stored.MODEL, stored.DATASETS, stored.INPUT) == (cfg.MODEL, cfg.DATASETS, cfg.INPUT)
+    assert (stored.SOLVER, stored.ADAPTATION) == (cfg.SOLVER, cfg.ADAPTATION)
+
+
+def test_the_zoo_in_detectron2s_manner():
+    name = "street_to_uavid/fast.yaml"
+    assert model_zoo.get_checkpoint_url(name) == model_zoo.get_config(name, True).MODEL.WEIGHTS
+    (output,) = model_zoo.get(name, trained=True)([{"image": torch.zeros(3, 64, 96)}])
+    assert output["sem_seg"].shape == (7, 64, 96)
+    with pytest.raises(InputError, match="demo/eagle has no released weights"):
+        model_zoo.get("demo/eagle", trained=True)
+    with pytest.raises(InputError, match="does not exist.*street_to_uavid/best"):
+        Predictor("street_to_uavid/bets")
+
+
+@pytest.mark.parametrize(("name", "step", "least"), [("fast", 4, 53), ("best", 20, 55)])
+def test_released_models_still_segment_real_frames(real_data, name, step, least):
+    real_data("uavid_small")
+    predictor, classes = Predictor(f"street_to_uavid/{name}"), ClassSet()
+    confusion = sum(
+        count_confusion(frame.read_labels(classes), predictor(frame.image), len(classes))
+        for frame in get_dataset("uavid_small_dev").frames(labelled=True)[::step]
+    )
+    assert Scores(classes, confusion).mean_iou() > least

@@ -78,7 +78,7 @@ def test_paper_size_networks_step_and_score(path, root, tmp_path):
     results = run(configure(path, RANDOM_WEIGHTS | small_inputs))
     (tmp_path / "run/model_final.pth").unlink()  # a gigabyte
     metrics = logged_metrics(tmp_path / "run")
-    losses = ["loss_class_pseudo"] if path.stem == "best" else ["loss_geo_image", "loss_geo_prompt"]
+    losses = ["loss_pseudo"] if path.stem == "best" else ["loss_geo_image", "loss_geo_prompt"]
     assert all(0 < metrics[key] < math.inf for key in (*losses, "gradient_norm"))
     assert 0 <= results["sem_seg"]["mIoU"] <= 100
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from eagle_d2.data import CropStream, frame_cache, town
 from eagle_d2.data.augmentation import RandomCrop
 
-from .helpers import blocks, configure, noise, save
+from .helpers import COLOURS, blocks, configure, noise, save
 
 
 @given(
@@ -120,3 +120,28 @@ def test_only_a_share_of_the_crops_is_turned():
     crop = RandomCrop((32, 32), (32, 32), rotation=180, rotation_share=0.25)
     crops = [crop(np.dstack([labels] * 3), labels, np.random.default_rng(n))[1] for n in range(200)]
     assert 35 < sum((cropped != labels).any() for cropped in crops) < 65
+
+
+def test_pasted_objects_are_small_and_stand_on_their_ground(config_file, root):
+    labels = np.full((200, 200), 2)
+    labels[100:], labels[10:90, 20:60] = 0, 1  # a tall tree in the sky, above a road
+    for index in range(5):
+        save(root / f"street/images/{index}.png", COLOURS[labels])
+        save(root / f"street/labels/{index}.png", labels)
+    overrides = {
+        "INPUT.PASTE.CLASS": "tree",
+        "INPUT.PASTE.HEIGHTS": (10, 16),
+        "INPUT.PASTE.COUNT": 1,
+    }
+    stream = CropStream.source(configure(config_file, overrides))
+    image, before, pasted = COLOURS[labels].astype(np.uint8), labels.astype(np.uint8), 0
+    for seed in range(30):
+        pixels, after = stream.pasting(image, before, stream.objects, np.random.default_rng(seed))
+        assert np.abs(pixels.astype(int) - image)[after == before].max() < 25
+        if len(rows := np.nonzero(after != before)[0]):
+            pasted += 1
+            assert rows.min() > 85 and np.ptp(rows) < 26
+            assert pixels[after != before][:, 1].max() > 120  # green
+    assert 5 < pasted < 25
+    unpasted = CropStream.source(configure(config_file))
+    assert any((stream[n].labels != unpasted[n].labels).any() for n in range(20))

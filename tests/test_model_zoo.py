@@ -158,7 +158,7 @@ def test_the_zoo_in_detectron2s_manner():
     assert output["sem_seg"].shape == (7, 64, 96)
     with pytest.raises(InputError, match="demo/eagle has no released weights"):
         model_zoo.get("demo/eagle", trained=True)
-    with pytest.raises(InputError, match="does not exist.*street_to_uavid/best"):
+    with pytest.raises(InputError, match=r"does not exist.*street_to_uavid/best"):
         Predictor("street_to_uavid/bets")
 
 

@@ -17,11 +17,13 @@ MARKUP = "<img src=x onerror=document.title=1>"
 # Moves each slider to each stop, and notes the opacity of the prediction and the label.
 PROBE = """<script>onload = () => {
   const seen = [];
-  for (const value of [0, 1, 2]) for (const figure of document.querySelectorAll("figure:has(input)")) {
+  const figures = document.querySelectorAll("figure:has(input)");
+  for (const value of [0, 1, 2]) for (const figure of figures) {
     const slider = figure.querySelector("input");
     slider.value = value;
     slider.dispatchEvent(new Event("input"));
-    seen.push([...figure.querySelectorAll("img")].map(img => getComputedStyle(img).opacity).join(""));
+    const layers = [...figure.querySelectorAll("img")];
+    seen.push(layers.map(img => getComputedStyle(img).opacity).join(""));
   }
   const broken = [...document.images].filter(image => !image.naturalWidth).length;
   document.title = `${[...new Set(seen)]} broken=${broken}`;

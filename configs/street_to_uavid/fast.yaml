@@ -21,13 +21,13 @@ ADAPTATION:
 INPUT:
   CROP:
     SIZE: [256, 256]
-  MIN_SIZE_TARGET: [440, 760]
+  MIN_SIZE_TARGET: [500, 820]
   COLOUR_JITTER: 0.25
-  MIN_SIZE_TEST: 576
+  MIN_SIZE_TEST: 648
 DATALOADER:
   NUM_WORKERS: 0
 TEST:
-  TILE_SIZE: 1152  # only for frames that are given a larger scale
+  TILE_SIZE: 1536  # only for frames that are given a larger scale
   TILE_OVERLAP: 0.1
 SOLVER:
   IMS_PER_BATCH: 8

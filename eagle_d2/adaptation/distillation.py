@@ -54,7 +54,8 @@ class Distillation(AdaptationMethod):
         target.crop = self._crop
 
     def losses(self, step: Step) -> dict[str, Tensor]:
-        return step.target_losses(step.target.labels, "teacher")
+        losses = step.model.supervised_losses(step.target_outputs, step.target.labels)
+        return {f"{name}_teacher": value for name, value in losses.items()}
 
     def _masks(self, images: list[str]) -> list[Path]:
         masks = {

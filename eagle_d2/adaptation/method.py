@@ -52,11 +52,6 @@ class Step:
     def target_probabilities(self) -> Tensor:
         return self.model.class_probabilities(self.target_outputs)
 
-    def target_losses(self, labels: Tensor, name: str, weight: float = 1) -> dict[str, Tensor]:
-        """The network's own losses on the target batch, for labels that a model made."""
-        losses = self.model.supervised_losses(self.target_outputs, labels)
-        return {f"{key}_{name}": weight * value for key, value in losses.items()}
-
 
 class AdaptationMethod(nn.Module, ABC):
     """Built as `Method(cfg)`. Its parameters are optimised and its `state_dict` is checkpointed."""

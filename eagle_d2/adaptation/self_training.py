@@ -35,8 +35,17 @@ class SelfTraining(AdaptationMethod):
             return {}
         probabilities = self.teacher.probabilities(step.target.images, step.model.target_view)
         labels = self.pseudo_labels(probabilities, step.target)
-        kept = {"pseudo/kept": (labels != IGNORE).float().mean()}
-        return step.target_losses(labels, "pseudo", self.options.WEIGHT) | kept
+        # Not the network's own loss: with class weights or Dice, rare classes grow without end.
+        surprise = F.nll_loss(
+            step.target_probabilities.clamp(min=1e-8).log(),
+            labels.long(),
+            ignore_index=IGNORE,
+            reduction="none",
+        )
+        return {
+            "loss_pseudo": self.options.WEIGHT * surprise.mean(),
+            "pseudo/kept": (labels != IGNORE).float().mean(),
+        }
 
     def pseudo_labels(self, probabilities: Tensor, batch: Batch) -> Tensor:
         """(B, h, w), at the size of the probabilities."""

@@ -33,6 +33,12 @@ def add_eagle_config(cfg: CfgNode) -> None:
     cfg.INPUT.ROTATION = 0.0  # largest turn of a source crop, in degrees
     cfg.INPUT.ROTATION_SHARE = 1.0  # of the crops, that are turned
 
+    paste = cfg.INPUT.PASTE = CfgNode()
+    paste.CLASS = ""  # whose objects are cut from the source, shrunk, and pasted into its crops
+    paste.ONTO = ("road",)
+    paste.HEIGHTS = (10, 26)  # the range, in pixels of a crop
+    paste.COUNT = 6  # the most in a crop
+
     timm = cfg.MODEL.TIMM = CfgNode()
     timm.NAME = "resnet101.tv_in1k"
     timm.WEIGHTS = "pretrained"  # or a file, or "random"

@@ -59,6 +59,8 @@ _RULES: dict[str, Rule] = {
     ),
     "MODEL.DETAIL_NET.HIDDEN_DIM": _POSITIVE,
     "MODEL.DETAIL_NET.DROPOUT": _BELOW_ONE,
+    "INPUT.PASTE.ONTO": _NAMES,
+    "INPUT.PASTE.HEIGHTS": _sizes(2),
     "INPUT.ROTATION_SHARE": _SHARE,
     "MODEL.TIMM.PYRAMID_CHANNELS": _POSITIVE,
     "MODEL.MASK_FORMER.HIDDEN_DIM": ("a multiple of 32", lambda value: value > 0 == value % 32),

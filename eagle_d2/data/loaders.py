@@ -19,6 +19,7 @@ from .check import frames_key
 from .classes import IGNORE, ClassSet
 from .frame_cache import large_images, read_cached
 from .images import read_image
+from .pasting import Pasting
 from .scaling import WorkingScale
 
 
@@ -50,6 +51,8 @@ class CropStream(Dataset[Batch]):
     workers: int = 0
     cached_images: frozenset[str] = frozenset()
     pool_size: int = 0  # if set, only this many crops recur, the same ones under any seed
+    pasting: Pasting | None = None
+    objects: Sequence[np.ndarray] = ()  # to paste
     _pool: dict[int, Batch] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -61,7 +64,11 @@ class CropStream(Dataset[Batch]):
                 label_format = listed[0].label_format.without_mixed(classes)
                 listed = [frame._replace(label_format=label_format) for frame in listed]
             frames += listed
-        return cls._from_config(cfg, frames, labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TRAIN), 1)
+        stream = cls._from_config(cfg, frames, labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TRAIN), 1)
+        stream.pasting = Pasting.from_config(cfg)
+        if stream.pasting:
+            stream.objects = stream.pasting.cut_out(frames, classes)
+        return stream
 
     @classmethod
     def target(cls, cfg: CfgNode) -> "CropStream":
@@ -95,7 +102,10 @@ class CropStream(Dataset[Batch]):
         image, labels = read(frame, self.classes)
         if labels is None:
             labels = np.zeros(image.shape[:2], np.uint8)
-        image, labels = self.crop(image, labels, np.random.default_rng([*seed, 1, position]))
+        random = np.random.default_rng([*seed, 1, position])
+        image, labels = self.crop(image, labels, random)
+        if self.pasting:
+            image, labels = self.pasting(image, labels, self.objects, random)
         planes = np.ascontiguousarray(image.transpose(2, 0, 1))
         return Batch(torch.from_numpy(planes), torch.from_numpy(labels.copy()))
 
@@ -109,7 +119,14 @@ class CropStream(Dataset[Batch]):
         return self._load(itertools.batched(range(len(self.frames)), batch_size))
 
     def cache_key(self) -> tuple[Any, ...]:
-        return frames_key(self.frames), self.classes, self.crop, self.seed, self.pool_size
+        return (
+            frames_key(self.frames),
+            self.classes,
+            self.crop,
+            self.seed,
+            self.pool_size,
+            self.pasting,
+        )
 
     def _load(self, positions: Iterable[Sequence[int]]) -> Iterator[Batch]:
         loader = DataLoader(

@@ -29,7 +29,11 @@ class WorkingScale:
     def apply(self, frame: Tensor) -> Tensor:
         """From (H, W, 3) to (3, h, w), keeping the type."""
         image = frame[None].permute(0, 3, 1, 2)
-        size = self.size(*frame.shape[:2])
-        if size != frame.shape[:2]:
-            image = F.interpolate(image, size, mode="bilinear", antialias=size[0] < len(frame))
+        height, width = self.size(*frame.shape[:2])
+        # Torch rounds 8 bits after each axis. Floats do the same here, so that an export agrees.
+        for size in ((frame.shape[0], width), (height, width)):
+            if size != image.shape[2:]:
+                shrinks = height < frame.shape[0]
+                image = F.interpolate(image, size, mode="bilinear", antialias=shrinks)
+                image = (image + 0.5).floor() if image.is_floating_point() else image
         return image.contiguous(memory_format=torch.channels_last)[0]

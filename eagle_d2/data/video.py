@@ -35,11 +35,13 @@ class Video:
             stream = file.streams.video[0]
             self.rate: Fraction = stream.guessed_rate or stream.average_rate or Fraction(25)
             self.frame_count: int = stream.frames  # 0 if the container does not say
+            # AVI stores no display times, and FFmpeg guesses them out of order.
+            self._time_base = Fraction(0 if file.format.name == "avi" else stream.time_base or 0)
 
     def __iter__(self) -> Iterator[VideoFrame]:
         start, seconds = None, -1 / self.rate
         for frame in self._decode():
-            stamp = (frame.pts or 0) * (frame.time_base or Fraction(0))
+            stamp = (frame.pts or 0) * self._time_base
             start = stamp if start is None else start
             # Some containers have no times, and joined clips start theirs again.
             seconds = stamp - start if stamp - start > seconds else seconds + 1 / self.rate
@@ -89,6 +91,7 @@ def writing_video(path: Path, rate: Fraction) -> Iterator[Callable[[VideoFrame],
         stream = file.add_stream("h264", rate, {"preset": "veryfast", "crf": "20"})
         assert isinstance(stream, av.VideoStream)
         stream.time_base = stream.codec_context.time_base = _TIME_BASE
+        stream.codec_context.colorspace = 6  # BT.601, as converted; players would assume BT.709
 
         def write(frame: VideoFrame) -> None:
             if not stream.codec_context.is_open:

@@ -1,6 +1,5 @@
 """Adapting a trained model to a user's unlabelled footage, with no config to write."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,6 @@ from eagle_d2.model_zoo import Weights, read_weights
 from eagle_d2.model_zoo.release import release
 
 from .run import run
-
-logger = logging.getLogger(__name__)
 
 MOST_FRAMES = 300
 _FOOTAGE = "own_footage"
@@ -51,15 +48,18 @@ def _recipe(weights: Weights) -> dict[str, Any]:
     """A student goes on learning from its teacher. Any other model teaches itself."""
     trained = weights.config()
     source = trained.DATASETS.TRAIN if _on_disk(trained.DATASETS.TRAIN) else ()
-    logger.warning("Labelled data: %s", ", ".join(dict.fromkeys(source)) or "none on disk")
     recipe = {
         "DATASETS.TRAIN": source,
         "SOLVER.MAX_ITER": 300,
         "SOLVER.WARMUP_ITERS": 20,
         "SOLVER.BASE_LR": trained.SOLVER.BASE_LR / 4,
     }
+    if not trained.MODEL.TIMM.FROZEN:
+        recipe["MODEL.TIMM.WEIGHTS"] = "random"  # they are replaced, so nothing is downloaded
     if "Distillation" in trained.ADAPTATION.METHODS:
-        return recipe | {"ADAPTATION.DISTILLATION.FRAMES": 40}
+        # It has no frozen part to keep what it knows, so it takes smaller steps.
+        rate = trained.SOLVER.BASE_LR / 20
+        return recipe | {"ADAPTATION.DISTILLATION.FRAMES": 40, "SOLVER.BASE_LR": rate}
     return recipe | {
         "ADAPTATION.METHODS": ("SelfTraining",),
         "ADAPTATION.SELF_TRAINING.START": 0.0,

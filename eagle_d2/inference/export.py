@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import torch
+from onnxscript import ir, optimizer
 from torch import Tensor, nn
 
 from eagle_d2.errors import InputError
@@ -52,6 +53,7 @@ def export_onnx(predictor: Predictor, frame: np.ndarray, path: Path) -> ExportCh
                 input_names=["frame"],
                 output_names=["ids"],
                 dynamo=True,
+                optimize=False,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
@@ -59,6 +61,14 @@ def export_onnx(predictor: Predictor, frame: np.ndarray, path: Path) -> ExportCh
         raise InputError(f"This network cannot be exported to ONNX: {cause}") from error
     assert program is not None
     program.model.metadata_props["classes"] = json.dumps(predictor.classes)
+    for node in program.model.graph.all_nodes():
+        if node.op_type == "Resize" and node.attributes.get_int("antialias"):
+            # The exporter leaves out how torch's anti-aliasing treats borders and cubics.
+            node.attributes.add(ir.AttrInt64("exclude_outside", 1))
+            node.attributes.add(ir.AttrFloat32("cubic_coeff_a", -0.5))
+    # Not the full optimiser: one of its rewrites breaks the blending of tiles.
+    optimizer.fold_constants(program.model)
+    optimizer.remove_unused_nodes(program.model)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     with atomic_path(path) as partial:

@@ -75,4 +75,6 @@ def _pixels(image: ImageLike) -> np.ndarray:
     check_size("The image", *array.shape[:2])
     if array.dtype == np.uint16:
         array = (array >> 8).astype(np.uint8)
-    return np.require(np.broadcast_to(array[..., :3], (*array.shape[:2], 3)), requirements="CW")
+    return np.require(
+        np.broadcast_to(array[..., :3], (*array.shape[:2], 3)), requirements=("C", "W")
+    )

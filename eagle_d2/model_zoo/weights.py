@@ -88,8 +88,10 @@ class Weights:
 
 
 def read_weights(name: str | Path) -> Weights:
-    path = Path(name, FINAL_NAME) if Path(name).is_dir() else Path(name)
-    if not path.is_file() or path.suffix == ".yaml":
+    path = Path(name)
+    if path.is_dir():
+        path /= FINAL_NAME
+    elif not path.is_file() or path.suffix == ".yaml":
         path = Path(get_checkpoint_url(str(name)))
     if path.suffix == ".safetensors":
         tensors, description = read_release(path)

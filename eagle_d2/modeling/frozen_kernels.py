@@ -19,8 +19,7 @@ class FrozenKernels(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        faster = {F.linear: _linear, F.scaled_dot_product_attention: _attention}
-        return faster.get(function, function)(*args, **kwargs or {})
+        return _FASTER.get(function, function)(*args, **kwargs or {})
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -41,3 +40,6 @@ def _attention(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Ten
     if not plain or key.shape[-2] > _MOST_TOKENS:
         return F.scaled_dot_product_attention(query, key, value, **options)
     return ((query * query.shape[-1] ** -0.5) @ key.mT).softmax(-1) @ value
+
+
+_FASTER: dict[Any, Any] = {F.linear: _linear, F.scaled_dot_product_attention: _attention}

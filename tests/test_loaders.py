@@ -6,8 +6,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from eagle_d2.data import CropStream, frame_cache, town
+from eagle_d2.data import CropStream, WorkingScale, frame_cache, town
 from eagle_d2.data.augmentation import RandomCrop
 
 from .helpers import COLOURS, blocks, configure, noise, save
@@ -145,3 +146,12 @@ def test_pasted_objects_are_small_and_stand_on_their_ground(config_file, root):
     assert 5 < pasted < 25
     unpasted = CropStream.source(configure(config_file))
     assert any((stream[n].labels != unpasted[n].labels).any() for n in range(20))
+
+
+@pytest.mark.parametrize("short_edge", [7, 45])
+def test_a_tall_frame_is_resized_as_pillow_does(short_edge):
+    frame = noise(0, 2400, 30).astype(np.uint8)
+    scaled = WorkingScale(short_edge, 8192).apply(torch.from_numpy(frame))
+    plane = Image.fromarray(frame[..., 1].astype(np.float32))
+    expected = plane.resize((short_edge, 80 * short_edge), Image.BILINEAR)
+    np.testing.assert_allclose(scaled[1], expected, atol=0.1)

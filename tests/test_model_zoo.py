@@ -171,3 +171,9 @@ def test_released_models_still_segment_real_frames(real_data, name, step, least)
         for frame in get_dataset("uavid_small_dev").frames(labelled=True)[::step]
     )
     assert Scores(classes, confusion).mean_iou() > least
+
+
+def test_fast_exports_within_its_tolerance_on_a_real_frame(real_data, tmp_path):
+    frame = real_data("uavid_small") / "dev/images/seq6_000300.jpg"
+    options = ["--frame", frame, "--output", tmp_path / "fast.onnx"]
+    assert command("export", "--model", "street_to_uavid/fast", *options) == 0

@@ -1,6 +1,7 @@
 """The size at which a model looks at a frame."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import torch
@@ -27,13 +28,12 @@ class WorkingScale:
         return max(round(height * factor), 1), max(round(width * factor), 1)
 
     def apply(self, frame: Tensor) -> Tensor:
-        """From (H, W, 3) to (3, h, w), keeping the type."""
+        """From (H, W, 3) to (3, h, w). Resized in float32, which ONNX Runtime does alike."""
         image = frame[None].permute(0, 3, 1, 2)
         height, width = self.size(*frame.shape[:2])
-        # Torch rounds 8 bits after each axis. Floats do the same here, so that an export agrees.
-        for size in ((frame.shape[0], width), (height, width)):
-            if size != image.shape[2:]:
-                shrinks = height < frame.shape[0]
-                image = F.interpolate(image, size, mode="bilinear", antialias=shrinks)
-                image = (image + 0.5).floor() if image.is_floating_point() else image
-        return image.contiguous(memory_format=torch.channels_last)[0]
+        if (height, width) == frame.shape[:2]:
+            return image[0]
+        resize = partial(F.interpolate, mode="bilinear", antialias=height < len(frame))
+        # In parts, so that a huge frame is never held whole in float32.
+        parts = [resize(part.float(), (part.shape[2], width)) for part in image.split(1080, 2)]
+        return resize(torch.cat(parts, 2), (height, width))[0]

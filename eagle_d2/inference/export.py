@@ -4,6 +4,7 @@ import json
 import logging
 import statistics
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,7 @@ class _Pipeline(nn.Module):
         self.model, self.segment = predictor.model, predictor.segment
 
     def forward(self, frame: Tensor) -> Tensor:
-        return self.segment(frame.float())  # ONNX Runtime resizes 8 bits in its own way
+        return self.segment(frame)
 
 
 def export_onnx(predictor: Predictor, frame: np.ndarray, path: Path) -> ExportCheck:
@@ -46,7 +47,7 @@ def export_onnx(predictor: Predictor, frame: np.ndarray, path: Path) -> ExportCh
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     expected, torch_seconds = _timed(lambda: predictor(frame))
     try:
-        with torch.no_grad():
+        with torch.no_grad(), warnings.catch_warnings(action="ignore", category=FutureWarning):
             program = torch.onnx.export(
                 _Pipeline(predictor).eval(),
                 (torch.from_numpy(frame),),

@@ -34,11 +34,12 @@ class Tiling:
         fade = _tent(min(self.size, height), image.device)[:, None]
         shared = None
         for top, next_top in itertools.pairwise([*starts, height]):
-            total = self._row(image[:, top : top + self.size], network) * fade
+            total = self._row(image[:, top : top + self.size], network).mul_(fade)
             if shared is not None:
                 total[:, : shared.shape[1]] += shared
-            finished, shared = total[:, : next_top - top], total[:, next_top - top :]
-            yield finished / finished.sum(0)
+            shared, total = total[:, next_top - top :].clone(), total[:, : next_top - top]
+            yield total.div_(total.sum(0))
+            del total  # before the next row is made
 
     def _row(self, image: Tensor, network: Network) -> Tensor:
         height, width = image.shape[1:]

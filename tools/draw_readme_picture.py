@@ -1,4 +1,7 @@
-"""Draw docs/town.png: a street of the demo town, its labels, and the town from the air."""
+"""Draw docs/town.png: a street of the demo town, its labels, and the town from the air.
+
+The picture there shows a DetailNet that demo/eagle.yaml trained on the town's car view alone.
+"""
 
 import argparse
 from pathlib import Path

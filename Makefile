@@ -7,7 +7,7 @@ BUILD ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),cuda,cpu)
 TORCH_cpu := pytorch=2.10=cpu*
 TORCH_cuda := pytorch >=2.10 cuda*
 
-.PHONY: env peer benchmark demo test test-install lint
+.PHONY: env benchmark demo test test-install lint
 
 env: $(ENV)/.ready
 
@@ -20,18 +20,14 @@ $(ENV)/.ready: environment.yml
 	"$(PYTHON)" -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch "$@"
 
-# transformers is the benchmarks' peer, and nothing else needs it.
-peer: env
-	"$(PYTHON)" -m pip install --quiet "transformers>=5,<6"
-
-benchmark: peer
+benchmark: env
 	"$(PYTHON)" -m benchmarks
 
 demo: env
 	"$(PYTHON)" tools/train_net.py --config-file configs/demo/eagle.yaml --resume
 
 test: env
-	"$(PYTHON)" -m pytest
+	"$(PYTHON)" -m pytest --numprocesses 2
 
 test-install: env
 	.ci/check-install "$(CURDIR)/$(PYTHON)"

@@ -10,6 +10,8 @@ dependencies:
   - fvcore
   - open-clip-torch
   - timm
+  - torchvision
+  - transformers>=5,<6
   - numpy
   - scipy
   - py-opencv=*=headless*
@@ -25,6 +27,7 @@ dependencies:
   - onnxruntime=*=*cpu*
   - pip
   - pytest
+  - pytest-xdist
   - hypothesis
   - ruff
   - mypy

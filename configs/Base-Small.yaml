@@ -1,4 +1,5 @@
 # A frozen DINOv2-S under a Mask2Former head that is small enough to train on two CPU cores.
+_BASE_: Base-Street.yaml
 MODEL:
   TIMM:
     NAME: vit_small_patch14_reg4_dinov2.lvd142m

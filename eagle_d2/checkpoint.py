@@ -2,7 +2,7 @@
 
 Format 1 is a `torch.save` dict of tensors and built-in types:
   format_version, classes (names in index order), config (YAML text), model (its state dict),
-  and `training`: steps_done, and the state dicts of the optimizer, scaler and methods.
+  and `training`: steps_done, frames (of each stream), and the state of the solver and methods.
 """
 
 import logging
@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from detectron2.config import CfgNode
 
-from eagle_d2.errors import InputError
+from eagle_d2.errors import InputError, bullet_list
 from eagle_d2.modeling import Segmenter
 from eagle_d2.storage import atomic_path
 
@@ -29,11 +29,14 @@ class DamagedCheckpointError(InputError):
 
 
 def save_checkpoint(path: Path, cfg: CfgNode, model: Segmenter, training: dict[str, Any]) -> None:
+    weights = model.state_dict()
+    if spoiled := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
+        raise InputError(f"{path} was not written, as these are not finite:{bullet_list(spoiled)}")
     content = {
         "format_version": FORMAT_VERSION,
         "classes": list(model.classes.names),
         "config": cfg.dump(),
-        "model": model.state_dict(),
+        "model": weights,
         "training": training,
     }
     with atomic_path(path) as partial, partial.open("wb") as file:
@@ -43,6 +46,8 @@ def save_checkpoint(path: Path, cfg: CfgNode, model: Segmenter, training: dict[s
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
     if not Path(path).is_file():
         raise InputError(f"The checkpoint {path} does not exist.")
+    if Path(path).suffix in (".pkl", ".pickle"):
+        raise InputError(f"{path} is a pickle, which could run code; refused.")
     try:
         # torch.load does not look at the archive's checksums.
         with zipfile.ZipFile(path) as archive:

@@ -1,10 +1,18 @@
-"""The error that users see as one message, without a traceback."""
+"""What users see as one message, without a traceback."""
 
 from collections.abc import Sequence
 
 
 class InputError(Exception):
     """A file or setting that the user can put right. The message names it and the cause."""
+
+
+class Stopped(KeyboardInterrupt):
+    """A run ended on a signal."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.status = 128 + signal_number
 
 
 def bullet_list(lines: Sequence[str], limit: int = 10) -> str:

@@ -22,20 +22,33 @@ logger = logging.getLogger(__name__)
 
 # Raise this when the meaning of any cached entry changes.
 CACHE_FORMAT_VERSION = 1
+_PARTIAL_PREFIX = ".partial-"
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It replaces `path` only once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    partial = path.with_name(f"{_PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except (OSError, RuntimeError, SafetensorError) as error:
+        # torch and safetensors report a full disk as errors of their own.
+        cause = error if isinstance(error, OSError | SafetensorError) else error.__context__
+        if not isinstance(cause, OSError | SafetensorError):
+            raise
+        raise InputError(f"{path} could not be written, and is as it was: {cause}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(directory: Path) -> None:
+    """Those that a killed process was writing."""
+    for path in directory.glob(f"{_PARTIAL_PREFIX}*"):
+        path.unlink()
 
 
 def refuse_to_replace(paths: Iterable[Path], overwrite: bool) -> None:

@@ -5,6 +5,7 @@ follow the distance D_x between the two images, and the distance D_p between the
 """
 
 import dataclasses
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ from eagle_d2.distributed import computed_once, gather_rows
 from eagle_d2.errors import InputError
 from eagle_d2.geodesic import Euclidean, GeodesicFlow, Metric, StreamingPCA, principal_basis
 from eagle_d2.modeling import Segmenter
+from eagle_d2.modeling.pixel_losses import one_hot
 from eagle_d2.storage import cached_tensors
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
@@ -30,7 +32,7 @@ _PIXEL_MEAN, _PIXEL_SPREAD = 114.0, 58.0
 @ADAPTATION_REGISTRY.register()
 class CrossView(AdaptationMethod):
     def __init__(self, cfg: CfgNode) -> None:
-        super().__init__()
+        super().__init__(cfg.ADAPTATION.CROSS_VIEW.START)
         self.options = options = cfg.ADAPTATION.CROSS_VIEW
         self.size = tuple(options.VECTOR_SIZE or cfg.INPUT.CROP.SIZE)
         self.geodesic = options.METRIC == "geodesic"
@@ -41,7 +43,7 @@ class CrossView(AdaptationMethod):
             )
         self.image_metric: Metric = Euclidean()
         self.source_label_basis: Tensor | None = None
-        self.prompt_distance: Tensor | None = None
+        self._prompt_distance: tuple[list[Tensor], Tensor] | None = None  # after its embeddings
         self.memory_bank: Tensor | None = None  # (M, D) target predictions, oldest first
 
     def prepare(self, model: Segmenter, source: CropStream, target: CropStream) -> None:
@@ -57,22 +59,26 @@ class CrossView(AdaptationMethod):
                 lambda batch: self.label_vectors(batch, len(model.classes)),
                 device,
             )
-        # Without the view condition the two views have the same prompts, and Eq. 6 is what is left.
-        if model.prompts is not None and model.prompts.view_template:
-            prompts, views = model.prompts, (model.source_view, model.target_view)
+
+    def prompt_distance(self, model: Segmenter) -> Tensor | None:
+        """Without the view condition the views have the same prompts, and Eq. 6 is what is left."""
+        prompts, views = model.prompts, (model.source_view, model.target_view)
+        if prompts is None or not prompts.view_template:
+            return None
+        embeddings = [prompts.class_embeddings(view) for view in views]
+        known = self._prompt_distance
+        if known is None or any(map(operator.is_not, known[0], embeddings)):  # prompts may learn
             metric: Metric = Euclidean()
             if self.geodesic:
                 rank = self.options.SUBSPACE_DIM
                 metric = GeodesicFlow(
                     *(principal_basis(prompts.prompt_embeddings(view), rank) for view in views)
                 )
-            distances = metric.distance(*map(prompts.class_embeddings, views))
-            self.prompt_distance = distances.diagonal().mean()
+            known = self._prompt_distance = embeddings, metric.distance(*embeddings).diagonal().mean()
+        return known[1]
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         options = self.options
-        if step.progress <= options.START:
-            return {}
         image_distances = self.image_metric.distance(
             gather_rows(self.image_vectors(step.source)),
             gather_rows(self.image_vectors(step.target)),
@@ -90,18 +96,17 @@ class CrossView(AdaptationMethod):
             "geo/D_x": image_distances.mean(),
             "geo/D_y": label_distances.mean(),
         }
-        if self.prompt_distance is not None:
-            prompt_error = self.prompt_distance - options.GAMMA * label_distances
+        if (prompt_distance := self.prompt_distance(step.model)) is not None:
+            prompt_error = prompt_distance - options.GAMMA * label_distances
             scalars["loss_geo_prompt"] = options.PROMPT_WEIGHT * prompt_error.square().mean()
-            scalars["geo/D_p"] = self.prompt_distance
+            scalars["geo/D_p"] = prompt_distance
         return scalars
 
     def image_vectors(self, batch: Batch) -> Tensor:
         return ((self._pool(batch.images.float()) - _PIXEL_MEAN) / _PIXEL_SPREAD).flatten(1)
 
     def label_vectors(self, batch: Batch, class_count: int) -> Tensor:
-        classes = torch.arange(class_count, device=batch.labels.device, dtype=batch.labels.dtype)
-        return self._pool((batch.labels[:, None] == classes[:, None, None]).float()).flatten(1)
+        return self._pool(one_hot(batch.labels, class_count)).flatten(1)
 
     def prediction_vectors(self, probabilities: Tensor, batch: Batch) -> Tensor:
         """Padded and ignored pixels are zero, as they are in `label_vectors`."""

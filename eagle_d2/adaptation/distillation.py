@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from eagle_d2.data import ClassSet, CropStream, Frame, LabelFormat
 from eagle_d2.data.footage import evenly_spaced
-from eagle_d2.data.loaders import labelled_crop
+from eagle_d2.data.streams import labelled_crop
 from eagle_d2.distributed import computed_once
 from eagle_d2.errors import InputError
 from eagle_d2.inference import Predictor
@@ -34,7 +34,7 @@ class Distillation(AdaptationMethod):
         self.options = cfg.ADAPTATION.DISTILLATION
         if not self.options.TEACHER:
             raise InputError("Distillation needs a model in ADAPTATION.DISTILLATION.TEACHER.")
-        teacher, names = read_weights(self.options.TEACHER), list(ClassSet.from_config(cfg).names)
+        teacher, names = read_weights(self.options.TEACHER), list(ClassSet.for_training(cfg).names)
         if teacher.classes != names:
             raise InputError(
                 f"The teacher {teacher.name} has the classes {teacher.classes}, "

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
 from detectron2.config import CfgNode
 from detectron2.utils.registry import Registry
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from eagle_d2.data import Batch, CropStream
 from eagle_d2.errors import InputError
 from eagle_d2.modeling import Outputs, Segmenter
+from eagle_d2.modeling.feature_cache import CACHING
 
 ADAPTATION_REGISTRY = Registry("ADAPTATION")
 
@@ -21,9 +23,12 @@ class Step:
 
     model: Segmenter
     labelled: Batch | None  # None only in a run whose methods all do without `source`
-    unlabelled: Batch | None  # None only in a run without methods, which use `target`
-    progress: float  # the share of SOLVER.MAX_ITER that is done after this step
+    unlabelled: Batch | None  # None only while no method reads `target`
+    progress: float  # the share of the steps that is done after this one
     swap_view: bool = False  # the source batch takes the target view's prompts
+    source_recurs: bool = False  # so that a frozen backbone's maps of it are worth caching
+    target_recurs: bool = False
+    supervised: bool = True  # whether the network's own losses on the source count
 
     @property
     def source(self) -> Batch:
@@ -35,10 +40,14 @@ class Step:
         assert self.unlabelled is not None
         return self.unlabelled
 
+    @property
+    def source_view(self) -> str:
+        return self.model.target_view if self.swap_view else self.model.source_view
+
     @cached_property
     def source_outputs(self) -> Outputs:
-        view = self.model.target_view if self.swap_view else self.model.source_view
-        return self.model.outputs(self.source.images, view)
+        with CACHING(self.source_recurs):
+            return self.model.outputs(self.source.images, self.source_view)
 
     @cached_property
     def source_probabilities(self) -> Tensor:
@@ -46,20 +55,49 @@ class Step:
 
     @cached_property
     def target_outputs(self) -> Outputs:
-        return self.model.outputs(self.target.images, self.model.target_view)
+        with CACHING(self.target_recurs):
+            return self.model.outputs(self.target.images, self.model.target_view)
 
     @cached_property
     def target_probabilities(self) -> Tensor:
         return self.model.class_probabilities(self.target_outputs)
 
+    @torch.no_grad()
+    def target_outputs_of(self, teacher: Segmenter) -> Outputs:
+        with CACHING(self.target_recurs):
+            return teacher.outputs(self.target.images, teacher.target_view)
+
 
 class AdaptationMethod(nn.Module, ABC):
-    """Built as `Method(cfg)`. Its parameters are optimised and its `state_dict` is checkpointed."""
+    """Built as `Method(cfg)`. Its parameters are optimised and its `state_dict` is checkpointed.
+
+    A submodule with a `learning_rate` of its own gets Adam at that rate, apart from the network.
+    """
 
     needs_source = True  # False if it can train with DATASETS.TRAIN empty
+    reads_target_early = False  # in `early_losses`
+    restarts: tuple[float, ...] = ()  # the shares of the steps after which the optimiser starts anew
+
+    def __init__(self, start: float = 0) -> None:
+        super().__init__()
+        self.start = start  # the share of the steps that call `early_losses`, not `losses`
+
+    def reads_target(self, progress: float) -> bool:
+        return self.reads_target_early or progress > self.start
 
     def prepare(self, model: Segmenter, source: CropStream, target: CropStream) -> None:
         """Called before the first step, also of a resumed run, once any checkpoint is loaded."""
+
+    def before_step(
+        self, model: Segmenter, source: CropStream, target: CropStream, progress: float
+    ) -> None:
+        """Called before the step's batches are drawn: the place to begin a stage or set a sampler."""
+
+    def revise(self, step: Step) -> None:
+        """Called before any forward pass, to change the step's batches or to supply its outputs."""
+
+    def early_losses(self, step: Step) -> dict[str, Tensor]:
+        return {}
 
     @abstractmethod
     def losses(self, step: Step) -> dict[str, Tensor]:

@@ -6,14 +6,16 @@ import sys
 from collections.abc import Sequence
 
 from eagle_d2 import __version__
-from eagle_d2.errors import InputError
+from eagle_d2.errors import InputError, Stopped
 
-from . import adapt, check_data, export, predict, release, train
+from . import adapt, check_data, export, plot, predict, release, sweep, train
 
 _COMMANDS = {
     "predict": predict,
     "adapt": adapt,
     "train": train,
+    "sweep": sweep,
+    "plot": plot,
     "check-data": check_data,
     "release": release,
     "export": export,
@@ -37,6 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return options.execute(options)
     except (InputError, OSError) as error:
         return _fail(str(error))
+    except Stopped as stop:
+        print(stop, file=sys.stderr)
+        return stop.status
     except KeyboardInterrupt:
         return 130
 

@@ -1,7 +1,7 @@
 """Config keys, and the loading and checking of config files."""
 
 from .defaults import add_eagle_config
-from .loading import find_config, load_config, portable_settings, restore_config
+from .loading import find_config, load_config, portable_settings, read_yaml, restore_config
 from .validation import flatten
 
 __all__ = [
@@ -10,5 +10,6 @@ __all__ = [
     "flatten",
     "load_config",
     "portable_settings",
+    "read_yaml",
     "restore_config",
 ]

@@ -13,15 +13,17 @@ from eagle_d2.data import register_custom_datasets
 from eagle_d2.errors import InputError, bullet_list
 
 from .defaults import add_eagle_config
-from .validation import find_conflicts, find_problems, flatten, unused_settings
+from .conflicts import find_conflicts
+from .validation import find_problems, flatten, unused_settings
 
-PACKAGED_CONFIGS = Path(__file__).parent.parent / "configs"
+_PACKAGE = Path(__file__).parent.parent
 
 _LOCAL_KEYS = {
     "OUTPUT_DIR",
     "MODEL.DEVICE",
     "MODEL.WEIGHTS",
     "MODEL.TIMM.WEIGHTS",
+    "MODEL.MIT.WEIGHTS",
     "DATASETS.CUSTOM",
     "TEST.CACHE_FEATURES",
 }
@@ -32,8 +34,7 @@ class _Files(CfgNode):
 
     @classmethod
     def _open_cfg(cls, filename: str) -> IO[bytes]:
-        with open(filename, "rb") as file:
-            yaml.load(file, _DistinctKeyLoader)
+        read_yaml(filename)
         return open(filename, "rb")
 
 
@@ -49,16 +50,21 @@ class _DistinctKeyLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def find_config(name: str | Path) -> Path:
+def read_yaml(path: str | Path) -> Any:
+    with open(path, "rb") as file:
+        return yaml.load(file, _DistinctKeyLoader)
+
+
+def find_config(name: str | Path, folder: str = "configs") -> Path:
     """A file, or else a config of the package, such as `demo/eagle` or `demo/eagle.yaml`."""
-    packaged = str(name).removeprefix("configs/").removesuffix(".yaml")
-    for path in (Path(name), PACKAGED_CONFIGS / f"{packaged}.yaml"):
+    packaged = str(name).removeprefix(f"{folder}/").removesuffix(".yaml")
+    for path in (Path(name), _PACKAGE / folder / f"{packaged}.yaml"):
         if path.is_file():
             return path
     raise InputError(f"The config file {name} does not exist.")
 
 
-def load_config(path: str | Path, overrides: Sequence[str] = ()) -> CfgNode:
+def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     """A checked, frozen config, from a file and `KEY VALUE` pairs. Registers its own data sets."""
     path = str(find_config(path))
 
@@ -106,8 +112,11 @@ def _build(name: str, merge: Callable[[CfgNode], None], overrides: Sequence[Any]
         raise InputError(
             f"{source}: not a mapping of config keys, or a loop of _BASE_ files"
         ) from error
-    if problems := list(find_problems(cfg)) or list(find_conflicts(cfg)):
-        raise InputError(f"{name}: bad settings:{bullet_list(problems)}")
-    register_custom_datasets(cfg)
+    try:
+        if problems := list(find_problems(cfg)) or list(find_conflicts(cfg)):
+            raise InputError(f"bad settings:{bullet_list(problems)}")
+        register_custom_datasets(cfg)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
     cfg.freeze()
     return cfg

@@ -9,8 +9,8 @@ import torch
 from detectron2.config import CfgNode, get_cfg
 from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
 
-from eagle_d2.data import ClassSet
 from eagle_d2.modeling import Segmenter
+from eagle_d2.modeling.mit import DEPTHS
 
 from .defaults import DETECTRON2_KEYS
 
@@ -25,6 +25,17 @@ def _sizes(*lengths: int) -> Rule:
     return (
         f"a list of {' or '.join(map(str, lengths))} positive integers",
         lambda value: len(value) in lengths and all(type(n) is int and n > 0 for n in value),
+    )
+
+
+def _rising_shares(*lengths: int) -> Rule:
+    return (
+        f"a rising list of {' or '.join(map(str, lengths))} shares below 1",
+        lambda value: (
+            len(value) in lengths
+            and all(type(share) in (int, float) and 0 <= share < 1 for share in value)
+            and value == sorted(value)
+        ),
     )
 
 
@@ -46,8 +57,14 @@ _SHARE: Rule = ("from 0 to 1", lambda value: 0 <= value <= 1)
 _BELOW_ONE: Rule = ("from 0 to below 1", lambda value: 0 <= value < 1)
 _NAMES: Rule = ("a list of names", lambda value: all(isinstance(name, str) for name in value))
 
-# Any other number must be finite and not negative.
+# By key, or by its last part. Any other number must be finite and not negative.
 _RULES: dict[str, Rule] = {
+    "START": _BELOW_ONE,
+    "THRESHOLD": _BELOW_ONE,
+    "MOMENTUM": _SHARE,
+    "HIDDEN_DIM": _POSITIVE,
+    "CHANNELS": _POSITIVE,
+    "DILATIONS": _sizes(1, 2, 3, 4),
     "SEED": ("from 0 to 2^32 - 1", lambda value: 0 <= value < 2**32),
     "MODEL.DEVICE": ("cpu, or a GPU that this machine has", _is_device),
     "MODEL.META_ARCHITECTURE": ("a registered Segmenter, such as EAGLE", _is_network),
@@ -57,7 +74,6 @@ _RULES: dict[str, Rule] = {
         "a rising list of integers",
         lambda value: {*map(type, value)} == {int} and value == sorted(set(value)),
     ),
-    "MODEL.DETAIL_NET.HIDDEN_DIM": _POSITIVE,
     "MODEL.DETAIL_NET.DROPOUT": _BELOW_ONE,
     "INPUT.PASTE.ONTO": _NAMES,
     "INPUT.PASTE.HEIGHTS": _sizes(2),
@@ -73,6 +89,14 @@ _RULES: dict[str, Rule] = {
         "a list of texts with one {}",
         lambda value: bool(value) and all(map(_is_template, value)),
     ),
+    "MODEL.TIMM.OUTPUT_STRIDE": ("0, 8 or 16", lambda value: value in (0, 8, 16)),
+    "MODEL.MIT.SIZE": _one_of(*DEPTHS),
+    "MODEL.FREESEG.CLASS_VECTORS": _POSITIVE,
+    "MODEL.FREESEG.PROMPT_STAGE": _BELOW_ONE,
+    "MODEL.FREESEG.ENSEMBLE": _SHARE,
+    "MODEL.DENSE_CLIP.HIDDEN_DIM": ("a multiple of 4", lambda value: value > 0 == value % 4),
+    "MODEL.AST.LATENT_DIM": _POSITIVE,
+    "DATASETS.UNSEEN": _NAMES,
     "DATASETS.TRAIN": _NAMES,
     "DATASETS.TARGET": _NAMES,
     "DATASETS.TEST": _NAMES,
@@ -86,14 +110,24 @@ _RULES: dict[str, Rule] = {
     "ADAPTATION.CROSS_VIEW.METRIC": _one_of("geodesic", "euclidean"),
     "ADAPTATION.CROSS_VIEW.SUBSPACE_DIM": _POSITIVE,
     "ADAPTATION.CROSS_VIEW.VECTOR_SIZE": _sizes(0, 2),
-    "ADAPTATION.CROSS_VIEW.START": _BELOW_ONE,
-    "ADAPTATION.SELF_TRAINING.START": _BELOW_ONE,
-    "ADAPTATION.SELF_TRAINING.MOMENTUM": _SHARE,
-    "ADAPTATION.SELF_TRAINING.THRESHOLD": _BELOW_ONE,
     "ADAPTATION.SELF_TRAINING.UNSMOOTHED_CLASSES": _NAMES,
+    "ADAPTATION.SAC.VIEWS": _POSITIVE,
+    "ADAPTATION.SAC.UPDATE_PERIOD": _POSITIVE,
+    "ADAPTATION.PRODA.DISTILLATIONS": _rising_shares(0, 1, 2),
+    "ADAPTATION.PRODA.PROTOTYPE_RATE": _SHARE,
+    "ADAPTATION.FLOW.SIZE": _POSITIVE,
+    "ADAPTATION.FLOW.SCALES": ("from 1 to 8", lambda value: 1 <= value <= 8),
+    "ADAPTATION.FLOW.COUPLINGS": _POSITIVE,
+    "ADAPTATION.DAFORMER.THINGS": _NAMES,
+    "ADAPTATION.MIC.BLOCK": _POSITIVE,
+    "ADAPTATION.MIC.MASKED_SHARE": _SHARE,
+    "ADAPTATION.AST.STAGES": _rising_shares(3),
+    "ADAPTATION.AST.PAIRS": _one_of("farthest", "random"),
+    "SOLVER.OPTIMIZER": _one_of("adamw", "sgd"),
     "SOLVER.IMS_PER_BATCH": _POSITIVE,
     "SOLVER.MAX_ITER": _POSITIVE,
     "SOLVER.CHECKPOINT_PERIOD": _POSITIVE,
+    "TEST.CLASS_WORDS": _NAMES,
     "TEST.TILE_OVERLAP": ("from 0 to 0.9", lambda value: 0 <= value <= 0.9),
 }
 _NUMBER: Rule = (
@@ -121,7 +155,7 @@ def unused_settings() -> dict[str, Any]:
 def find_problems(cfg: CfgNode) -> Iterator[str]:
     unused = unused_settings()
     for key, value in flatten(cfg).items():
-        wanted, holds = _RULES.get(key, _NUMBER)
+        wanted, holds = _RULES.get(key) or _RULES.get(key.rpartition(".")[2], _NUMBER)
         if key in unused:
             if value != unused[key]:
                 yield f"{key} is a Detectron2 key that has no effect here"
@@ -129,23 +163,3 @@ def find_problems(cfg: CfgNode) -> Iterator[str]:
             yield f"{key} has no value"
         elif not holds(value):
             yield f"{key} must be {wanted}, but is {value!r}"
-
-
-def find_conflicts(cfg: CfgNode) -> Iterator[str]:
-    """Among settings that are each sound."""
-    classes, head = ClassSet.from_config(cfg), cfg.MODEL.MASK_FORMER
-    if cfg.MODEL.SEM_SEG_HEAD.NUM_CLASSES not in (-1, len(classes)):
-        yield (
-            f"MODEL.SEM_SEG_HEAD.NUM_CLASSES is {cfg.MODEL.SEM_SEG_HEAD.NUM_CLASSES}, but there "
-            f"are {len(classes)} classes: {', '.join(classes.names)}. It need not be set"
-        )
-    if cfg.MODEL.META_ARCHITECTURE == "EAGLE" and len(classes) > head.NUM_QUERIES:
-        yield f"MODEL.MASK_FORMER.NUM_QUERIES must be at least the class count, {len(classes)}"
-    if head.HIDDEN_DIM % head.NUM_HEADS or cfg.MODEL.PROMPTS.INTERACTION_DIM % head.NUM_HEADS:
-        yield "MODEL.MASK_FORMER.NUM_HEADS must divide HIDDEN_DIM and PROMPTS.INTERACTION_DIM"
-    if cfg.MODEL.TIMM.CACHE_FEATURES and not (cfg.MODEL.TIMM.FROZEN and cfg.DATALOADER.CROP_POOL):
-        yield "MODEL.TIMM.CACHE_FEATURES needs MODEL.TIMM.FROZEN and a DATALOADER.CROP_POOL"
-    if cfg.TEST.CACHE_FEATURES and not cfg.MODEL.TIMM.FROZEN:
-        yield "TEST.CACHE_FEATURES needs MODEL.TIMM.FROZEN"
-    if cfg.ADAPTATION.METHODS and not cfg.DATASETS.TARGET:
-        yield "ADAPTATION.METHODS needs unlabelled frames, but DATASETS.TARGET is empty"

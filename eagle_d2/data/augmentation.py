@@ -7,7 +7,7 @@ import numpy as np
 
 from .classes import IGNORE
 
-_PADDING_COLOUR = (124, 116, 104)  # ImageNet's mean, which most backbones map to zero
+PADDING_COLOUR = (124, 116, 104)  # ImageNet's mean, which most backbones map to zero
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class RandomCrop:
             for length, crop in zip(labels.shape, self.size, strict=True)
         )
         size = (to_columns.stop - to_columns.start, to_rows.stop - to_rows.start)
-        image_crop = np.full((*self.size, 3), _PADDING_COLOUR, np.uint8)
+        image_crop = np.full((*self.size, 3), PADDING_COLOUR, np.uint8)
         image_crop[to_rows, to_columns] = self._jitter(resize(image[rows, columns], size), random)
-        label_crop = np.full(self.size, IGNORE, np.uint8)
+        label_crop = np.full(self.size, IGNORE, labels.dtype)
         label_crop[to_rows, to_columns] = cv2.resize(
             labels[rows, columns], size, interpolation=cv2.INTER_NEAREST_EXACT
         )

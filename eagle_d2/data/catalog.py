@@ -56,6 +56,7 @@ class Layout:
     image_suffix: str = ""
     label_suffix: str = ""
     in_split: Callable[[str], bool] | None = None  # by name, where one folder holds all splits
+    depth: tuple[str, ...] = ()  # folders that may hold 16-bit centimetres, named as the images
 
     def is_label(self, root: Path, path: str) -> bool:
         """Of a file in the image folder: labels may lie beside the images, or in a subfolder."""
@@ -80,12 +81,33 @@ class Dataset:
     layouts: Sequence[Layout]  # the first one found on disk is used
     view: str = CAR_VIEW
     known_bad: frozenset[str] = frozenset()
+    # Each is also scored alone. A frame has the one that is a folder of its path or starts its name.
+    conditions: tuple[str, ...] = ()
+
+    def condition_of(self, image: str) -> str | None:
+        path = Path(image)
+        words = (path.name.partition("_")[0], *reversed(path.parent.parts[-3:]))
+        return next((word for word in words if word in self.conditions), None)
+
+    def depth_files(self) -> dict[str, str]:
+        """By image."""
+        root, layout = self._locate(labelled=True)
+        folders = [root / folder for folder in layout.depth if (root / folder).is_dir()]
+        if not folders:
+            raise InputError(f"Data set {self.name} has no depth maps in {root}.")
+        return {
+            frame.image: str(folders[0] / f"{Path(frame.image).stem}.png")
+            for frame in self.frames(labelled=True)
+        }
 
     def frames(self, labelled: bool) -> list[Frame]:
+        return self.checked_listing(labelled).frames
+
+    def checked_listing(self, labelled: bool) -> Listing:
         listing = self.list_files(labelled)
         if listing.problems:
             raise InputError(f"Data set {self.name}:{bullet_list(listing.problems)}")
-        return listing.frames
+        return listing
 
     @property
     def has_labels(self) -> bool:
@@ -138,6 +160,35 @@ class Dataset:
                 return root, layout
             expected.append(" and ".join(str(root / folder) for folder in folders))
         raise InputError(f"Data set {self.name}: folders missing. Expected:{bullet_list(expected)}")
+
+
+@dataclass(frozen=True)
+class Selection(Dataset):
+    """Frames of other data sets. Its own `root` and `layouts` are not used."""
+
+    root: str = ""
+    layouts: Sequence[Layout] = ()
+    parts: tuple[str, ...] = ()
+    keep: Callable[[str], bool] = bool  # by the image's stem
+
+    @property
+    def has_labels(self) -> bool:
+        return all(get_dataset(part).has_labels for part in self.parts)
+
+    def list_files(self, labelled: bool) -> Listing:
+        whole = Listing([])
+        for part in self.parts:
+            listing = get_dataset(part).list_files(labelled)
+            whole.frames += [frame for frame in listing.frames if self.keep(Path(frame.image).stem)]
+            whole.skipped += listing.skipped
+            whole.problems += listing.problems
+        if not whole.frames:
+            raise InputError(f"Data set {self.name}: no frames of it in {', '.join(self.parts)}")
+        return whole
+
+    def depth_files(self) -> dict[str, str]:
+        parts = (get_dataset(part).depth_files() for part in self.parts)
+        return {image: depth for part in parts for image, depth in part.items()}
 
 
 def datasets_root() -> Path:

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from eagle_d2.errors import InputError, bullet_list
 from eagle_d2.storage import cached_tensors, files_digest
 
-from .catalog import Frame, get_dataset
+from .catalog import Frame, Listing, get_dataset
 from .classes import IGNORE, IGNORED_CATEGORY, ClassSet
 
 logger = logging.getLogger(__name__)
@@ -37,23 +37,18 @@ def check_dataset(name: str, classes: ClassSet, labelled: bool) -> DatasetReport
     )
 
 
-def require_sound(name: str, classes: ClassSet, labelled: bool) -> dict[str, int]:
+def require_sound(name: str, listing: Listing, classes: ClassSet) -> dict[str, int]:
     """Pixels per class, or an error if a file is bad. Files that passed are not read again."""
-    listing = get_dataset(name).list_files(labelled)
 
-    def refuse(problems: list[str]) -> None:
+    def scan() -> dict[str, Tensor]:
+        counts, problems = _scan(name, listing.frames, classes)
         if problems:
             raise InputError(
                 f"Data set {name} has bad files (`eagle-d2 check-data` names them all):"
                 + bullet_list(problems)
             )
-
-    def scan() -> dict[str, Tensor]:
-        counts, problems = _scan(name, listing.frames, classes)
-        refuse(problems)
         return {"counts": torch.from_numpy(counts)}
 
-    refuse(listing.problems)
     if not listing.frames:
         raise InputError(f"Data set {name} holds only frames that are known to be bad.")
     counts = cached_tensors("checks", (frames_key(listing.frames), classes), scan)["counts"]

@@ -32,6 +32,7 @@ class ClassSet:
 
     scored: tuple[str, ...] = SIX_CLASSES
     add_other: bool = True
+    withheld: tuple[str, ...] = ()  # classes whose labels are read as ignored
 
     def __post_init__(self) -> None:
         if not all(isinstance(name, str) and name.strip() for name in self.scored):
@@ -48,7 +49,16 @@ class ClassSet:
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "ClassSet":
+        """All that is scored."""
         return cls(tuple(cfg.DATASETS.CLASSES), cfg.DATASETS.ADD_OTHER)
+
+    @classmethod
+    def for_training(cls, cfg: CfgNode) -> "ClassSet":
+        """Without the labels of DATASETS.UNSEEN and, unless they are known, without their names."""
+        options = cfg.DATASETS
+        unknown = () if options.UNSEEN_NAMES_KNOWN else options.UNSEEN
+        names = tuple(name for name in options.CLASSES if name not in unknown)
+        return cls(names, options.ADD_OTHER, tuple(options.UNSEEN))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -62,6 +72,8 @@ class ClassSet:
         """The class of the category's own name, else its shared class, else `other`."""
         if category != IGNORED_CATEGORY:
             for name in (category, _SHARED_CLASS.get(category), OTHER):
+                if name in self.withheld:
+                    break
                 if name in self.names:
                     return self.names.index(name)
         return IGNORE

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -30,9 +31,13 @@ def open_image(path: str | Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
             check_size(path, image.height, image.width)
+            image.verify()  # decoding passes over a PNG's checksums
+        with Image.open(path) as image:
             ImageOps.exif_transpose(image, in_place=True)
             yield image
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # damaged bytes surface as almost any type
         raise InputError(f"{path}: cannot be read as an image ({error})") from error
 
 
@@ -40,6 +45,13 @@ def read_image(path: str | Path) -> np.ndarray:
     """(H, W, 3) uint8 RGB."""
     with open_image(path) as image:
         return rgb_pixels(image, path)
+
+
+def read_sixteen_bits(path: str | Path, channel: int) -> np.ndarray:
+    """(H, W) of a grey file, or one RGB channel. Pillow keeps only the high byte of colour."""
+    with open_image(path):
+        pixels = np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
+        return pixels if pixels.ndim == 2 else pixels[..., 2 - channel]
 
 
 def rgb_pixels(image: Image.Image, name: str | Path) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from eagle_d2.errors import InputError
 
 from .classes import IGNORE, IGNORED_CATEGORY, ClassSet
-from .images import open_image
+from .images import open_image, read_sixteen_bits
 
 Colour = tuple[int, int, int]
 LabelValue = int | Colour
@@ -93,9 +93,7 @@ class LabelFormat:
         with open_image(path) as image:
             values = np.asarray(image)  # a palette file gives its indices
         if self.id_channel is not None and values.ndim == 3:
-            # Pillow keeps only the high byte of 16-bit colour. OpenCV orders channels B, G, R.
-            channels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-            return np.asarray(channels)[..., 2 - self.id_channel]
+            return read_sixteen_bits(path, self.id_channel)
         if values.ndim == 3:
             if values.shape[2] >= 3 and (values[..., 1:3] != values[..., :1]).any():
                 raise InputError(f"{path}: holds colours, but this data set's labels are ids")

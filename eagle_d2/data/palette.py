@@ -28,6 +28,7 @@ def uavid_palette(classes: ClassSet) -> np.ndarray:
     """UAVid's own colours. A `car` is its static car, and a class that it lacks its clutter."""
     palette = np.zeros((IGNORE + 1, 3), np.uint8)
     for category, colour in COLOURS.items():
-        if (index := classes.index_of(category)) < len(classes.scored):
+        index = classes.index_of(category)
+        if index != IGNORE and classes.names[index] != OTHER:
             palette[index] = colour
     return palette

@@ -25,9 +25,9 @@ class Pasting:
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "Pasting | None":
-        """None if the run has no such class."""
-        options, names = cfg.INPUT.PASTE, ClassSet.from_config(cfg).names
-        if options.CLASS not in names:
+        """None if the run has no labels of such a class."""
+        options, names = cfg.INPUT.PASTE, ClassSet.for_training(cfg).names
+        if options.CLASS not in names or options.CLASS in cfg.DATASETS.UNSEEN:
             return None
         onto = tuple(index for index, name in enumerate(names) if name in options.ONTO)
         heights = (min(options.HEIGHTS), max(options.HEIGHTS))

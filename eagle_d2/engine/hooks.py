@@ -35,13 +35,17 @@ class CrossViewAdaptationHook(HookBase):
         for method in self.methods:
             method.prepare(self.model, self.source, self.target)
 
+    def before_step(self) -> None:
+        for method in self.methods:
+            method.before_step(self.model, self.source, self.target, self.trainer.progress)
+
     def after_step(self) -> None:
         for method in self.methods:
             method.after_step(self.model)
 
 
 class CheckpointHook(HookBase):
-    """Saves every `period` steps and after the last, and keeps the two newest periodic files."""
+    """Saves every `period` steps, on a stop and at the end. Keeps the two newest periodic files."""
 
     def __init__(self, directory: Path, period: int) -> None:
         self.directory, self.period = directory, period
@@ -49,7 +53,8 @@ class CheckpointHook(HookBase):
     def after_step(self) -> None:
         steps_done = self.trainer.iter + 1
         final = steps_done == self.trainer.max_iter
-        if not comm.is_main_process() or not (final or steps_done % self.period == 0):
+        due = final or self.trainer.stopping or steps_done % self.period == 0
+        if not (due and comm.is_main_process()):
             return
         name = FINAL_NAME if final else f"model_{self.trainer.iter:07d}.pth"
         self.trainer.save(self.directory / name)

@@ -1,15 +1,54 @@
-"""Checks of a run's data, made before anything slow starts."""
+"""Checks of a run's data and of a resume, made before anything slow starts."""
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import yaml
 from detectron2.config import CfgNode
 
+from eagle_d2.config import flatten
 from eagle_d2.data import ClassSet, get_dataset, require_sound
-from eagle_d2.errors import InputError
+from eagle_d2.data.catalog import Listing
+from eagle_d2.errors import InputError, bullet_list
 
 logger = logging.getLogger(__name__)
+
+# These do not change what is trained, so they may differ when a run is resumed.
+_FREE_ON_RESUME = (
+    "OUTPUT_DIR",
+    "CUDNN_BENCHMARK",
+    "MODEL.DEVICE",
+    "MODEL.WEIGHTS",
+    "DATALOADER.NUM_WORKERS",
+    "DATALOADER.CACHED_FRAMES",
+    "DATASETS.TEST",
+    "INPUT.MIN_SIZE_TEST",
+    "INPUT.MAX_SIZE_TEST",
+    "SOLVER.CHECKPOINT_PERIOD",
+    "SOLVER.MICRO_BATCH",
+    "TEST.",
+)
+
+
+def check_resumable(
+    cfg: CfgNode, stored_config: str, stored_frames: list[int], frames: list[int]
+) -> None:
+    """The frames are counts, of the source and of any target."""
+    before, now = flatten(yaml.safe_load(stored_config)), flatten(cfg)
+    changes = [
+        f"{key} was {before[key]!r} and is now {now[key]!r}"
+        for key in sorted(before.keys() & now.keys())
+        if before[key] != now[key] and not key.startswith(_FREE_ON_RESUME)
+    ]
+    for key, earlier, count in zip(("TRAIN", "TARGET"), stored_frames, frames, strict=False):
+        if earlier != count:
+            changes.append(f"DATASETS.{key} had {earlier} frames and now has {count}")
+    if changes:
+        raise InputError(
+            f"The run in {cfg.OUTPUT_DIR} had other settings:{bullet_list(changes)}\n"
+            "To go on from its weights with new ones, set MODEL.WEIGHTS and a new OUTPUT_DIR."
+        )
 
 
 def check_data(cfg: CfgNode, training: bool) -> None:
@@ -19,26 +58,28 @@ def check_data(cfg: CfgNode, training: bool) -> None:
     source = datasets.TRAIN if training else ()
     target = datasets.TARGET if training and cfg.ADAPTATION.METHODS else ()
     # Listing takes a moment and decoding minutes, so a missing folder is reported first.
-    for name in dict.fromkeys((*source, *datasets.TEST, *target)):
-        get_dataset(name).frames(labelled=name in (*source, *datasets.TEST))
+    labelled = {name: get_dataset(name).checked_listing(True) for name in dict.fromkeys((*source, *datasets.TEST))}
+    unlabelled = {name: get_dataset(name).checked_listing(False) for name in target}
 
-    classes = ClassSet.from_config(cfg)
-    _check_labelled(source, classes, "DATASETS.TRAIN")
-    _check_labelled(datasets.TEST, classes, "DATASETS.TEST")
-    for name in target:
-        require_sound(name, classes, labelled=False)
+    _check_labelled(source, labelled, ClassSet.for_training(cfg), "DATASETS.TRAIN")
+    _check_labelled(datasets.TEST, labelled, ClassSet.from_config(cfg), "DATASETS.TEST")
+    for name, listing in unlabelled.items():
+        require_sound(name, listing, ClassSet())
 
 
-def _check_labelled(names: Sequence[str], classes: ClassSet, key: str) -> None:
+def _check_labelled(
+    names: Sequence[str], listings: Mapping[str, Listing], classes: ClassSet, key: str
+) -> None:
     if not names:
         return
     pixels: Counter[str] = Counter()
     for name in dict.fromkeys(names):
-        pixels.update(require_sound(name, classes, labelled=True))
-    missing = [name for name in classes.scored if not pixels[name]]
-    if len(missing) == len(classes.scored):
+        pixels.update(require_sound(name, listings[name], classes))
+    wanted = [name for name in classes.scored if name not in classes.withheld]
+    missing = [name for name in wanted if not pixels[name]]
+    if missing == wanted:
         raise InputError(
-            f"No pixel of {key} belongs to any of DATASETS.CLASSES ({', '.join(classes.scored)})."
+            f"No pixel of {key} belongs to any of DATASETS.CLASSES ({', '.join(wanted)})."
         )
     if missing:
         logger.warning("No pixel of %s is labelled: %s", key, ", ".join(missing))

@@ -7,6 +7,7 @@ import logging
 import math
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -48,12 +49,13 @@ class SegmentationEvaluator(DatasetEvaluator):
         classes: ClassSet | None = None,
         output_dir: str | Path | None = None,
         save_predictions: bool = False,
+        unseen: Sequence[str] = (),
     ) -> None:
-        self._name = dataset_name
+        self._dataset, self._unseen = get_dataset(dataset_name), tuple(unseen)
         self._classes = classes or ClassSet()
         self._output_dir = Path(output_dir) if output_dir else None
         self._save_predictions = save_predictions and self._output_dir is not None
-        frames = get_dataset(dataset_name).frames(labelled=True)
+        frames = self._dataset.frames(labelled=True)
         self._frames = {frame.image: frame for frame in frames}
         spread = np.linspace(0, len(frames) - 1, _PICTURED_FRAMES).astype(int)
         self._pictured = {frames[index].image for index in spread} if output_dir else set()
@@ -62,6 +64,8 @@ class SegmentationEvaluator(DatasetEvaluator):
 
     def reset(self) -> None:
         self.scores = Scores(self._classes, np.zeros((len(self._classes),) * 2, np.int64))
+        self._by_condition: dict[str, np.ndarray] = {}
+        self.condition_scores: dict[str, float] = {}  # strict mIoU
         self._rows: dict[str, list[Image.Image]] = {}
         self._extremes: list[Example] = []  # worst first
         self.sheet: Image.Image | None = None
@@ -82,21 +86,29 @@ class SegmentationEvaluator(DatasetEvaluator):
             predictions = output["sem_seg"].max(0).indices.byte().cpu().numpy()
             confusion = count_confusion(labels, predictions, len(self._classes))
             self.scores.confusion[:] += confusion
+            if condition := self._dataset.condition_of(frame.image):
+                self._by_condition[condition] = self._by_condition.get(condition, 0) + confusion
             if self._output_dir:
                 self._picture(frame.image, predictions, labels, Scores(self._classes, confusion))
             if self._save_predictions:
                 self._encode(frame.image, predictions)
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        gathered = comm.gather((self.scores.confusion, self._rows, self._extremes))
+        gathered = comm.gather((self.scores.confusion, self._by_condition, self._rows, self._extremes))
         if self._output_dir and self._save_predictions:
             self._write_encoded(self._output_dir / "sem_seg_predictions.json")
         if not comm.is_main_process():
             return {}
-        confusions, all_rows, extremes = zip(*gathered, strict=True)
-        self.scores = Scores(self._classes, np.sum(confusions, 0))
+        confusions, by_condition, all_rows, extremes = zip(*gathered, strict=True)
+        self.scores = Scores(self._classes, np.sum(confusions, 0), self._unseen)
+        for condition in sorted(set().union(*by_condition)):
+            confusion = np.sum([part[condition] for part in by_condition if condition in part], 0)
+            if not math.isnan(mean := Scores(self._classes, confusion).mean_iou()):
+                self.condition_scores[f"mIoU_{condition}"] = mean
         self._extremes = _both_ends(list(itertools.chain(*extremes)))
-        logger.info("Scores on %s:\n%s", self._name, self.scores.table())
+        logger.info("Scores on %s:\n%s", self._dataset.name, self.scores.table())
+        for name, mean in self.condition_scores.items():
+            logger.info("%s: %.1f", name, mean)
         rows = {name: row for part in all_rows for name, row in part.items()}
         if self._output_dir and rows:
             picture = self._output_dir / "predictions.png"
@@ -104,13 +116,14 @@ class SegmentationEvaluator(DatasetEvaluator):
             with atomic_path(picture) as path:
                 self.sheet.save(path)
             logger.info("Frames, predictions and labels: %s", picture)
-        return {"sem_seg": self.scores.scalars()}
+        return {"sem_seg": self.scores.scalars() | self.condition_scores}
 
     def details(self) -> dict[str, Any]:
         """After `evaluate`: the scores, the confusion matrix, and what each class stands for."""
         label_format = next(iter(self._frames.values())).label_format
         assert label_format is not None
-        return self.scores.to_json() | {"categories": label_format.merged_into(self._classes)}
+        categories = {"categories": label_format.merged_into(self._classes)}
+        return self.scores.to_json() | self.condition_scores | categories
 
     @property
     def best_frames(self) -> list[Example]:

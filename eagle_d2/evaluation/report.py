@@ -17,7 +17,7 @@ from eagle_d2.storage import write_text
 
 from .evaluator import SegmentationEvaluator
 
-_CURVE_PREFIXES = ("total_loss", "loss_", "lr", "geo/", "pseudo/")
+_CURVE_PREFIXES = ("total_loss", "loss_", "lr", "geo/", "geico/", "pseudo/")
 
 
 def write_report(

@@ -1,6 +1,7 @@
 """IoU scores from a confusion matrix. All are percentages."""
 
 import math
+import statistics
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ class Scores:
 
     classes: ClassSet
     confusion: np.ndarray
+    unseen: tuple[str, ...] = ()  # classes whose labels training did not get
 
     def iou(self, lenient: bool = False) -> dict[str, float]:
         """Lenient scores pass over the pixels that are labelled `other`."""
@@ -45,10 +47,20 @@ class Scores:
         iou, names = self.iou(lenient), self.averaged_classes(lenient)
         return sum(iou[name] for name in names) / len(names) if names else math.nan
 
+    def seen_and_unseen(self) -> dict[str, float]:
+        """The strict mean of each group, and the harmonic mean of the two."""
+        iou, names = self.iou(), self.averaged_classes()
+        groups = [[iou[name] for name in names if (name in self.unseen) == kind] for kind in (0, 1)]
+        if not all(groups):
+            return {}
+        seen, unseen = map(statistics.fmean, groups)
+        harmonic = float(statistics.harmonic_mean([seen, unseen]))
+        return {"mIoU_seen": seen, "mIoU_unseen": unseen, "mIoU_harmonic": harmonic}
+
     def scalars(self) -> dict[str, float]:
         """Named as in Detectron2. Those that have no value are left out."""
         means = {"mIoU": self.mean_iou(), "mIoU_lenient": self.mean_iou(lenient=True)}
-        scalars = means | {f"IoU-{name}": value for name, value in self.iou().items()}
+        scalars = means | self.seen_and_unseen() | {f"IoU-{name}": value for name, value in self.iou().items()}
         return {name: value for name, value in scalars.items() if not math.isnan(value)}
 
     def to_json(self) -> dict[str, Any]:
@@ -66,4 +78,4 @@ class Scores:
         lines = [f"{'':{width}}  strict  lenient"] + [
             f"{name:{width}}  {strict[name]:6.1f}  {lenient[name]:7.1f}" for name in lenient
         ]
-        return "\n".join(lines)
+        return "\n".join(lines + [f"{name}: {mean:.1f}" for name, mean in self.seen_and_unseen().items()])

@@ -46,7 +46,8 @@ class Weights:
         cfg = cfg.clone()
         cfg.defrost()
         if self.public_checksum is None:
-            cfg.MODEL.TIMM.WEIGHTS = "random"  # they are replaced, so nothing is downloaded
+            # They are replaced, so nothing is downloaded.
+            cfg.MODEL.TIMM.WEIGHTS = cfg.MODEL.MIT.WEIGHTS = "random"
         model: Segmenter = build_model(cfg)
         self.load_into(model)
         return model.eval()

@@ -14,10 +14,11 @@ from torch.nn import functional as F
 
 from eagle_d2.errors import InputError
 
+from .amplitude import SWAPPING, AmplitudeTransforms
 from .feature_cache import FeatureCache
-from .frozen_kernels import FrozenKernels
+from .frozen_kernels import frozen_kernels
 from .precision import autocast_dtype
-from .pretrained import fetching_weights
+from .pretrained import fetching_weights, resized_to_fit
 
 LEVELS = ("res2", "res3", "res4", "res5")
 
@@ -45,8 +46,9 @@ class TimmStages(Backbone):
         options = cfg.MODEL.TIMM
         if not timm.is_model(options.NAME):
             raise InputError(f"MODEL.TIMM.NAME: timm has no model {options.NAME!r}.")
-        self.model = _create_model(options.NAME, options.WEIGHTS, tuple(options.STAGES))
-        self.cache = FeatureCache(cfg)
+        self.model = _create_model(options)
+        layout = (options.NAME, tuple(options.STAGES), cfg.MODEL.BACKBONE.NAME)
+        self.cache = FeatureCache((*layout, options.OUTPUT_STRIDE) if options.OUTPUT_STRIDE else layout)
         self._fixed_size = None
         if self.model.pretrained_cfg.get("fixed_input_size") and not _free_size_options(
             options.NAME
@@ -61,12 +63,16 @@ class TimmStages(Backbone):
 
         channels, strides = self.model.feature_info.channels(), self.model.feature_info.reduction()
         self._channels_last = str(getattr(self.model, "output_fmt", "")).endswith("NHWC")
-        self._plain = len(set(strides)) == 1
+        self._plain = len(set(strides)) == 1 and not options.OUTPUT_STRIDE
         if self._plain:
             channels, strides = [sum(channels)], strides[:1]
         self._describe([f"stage{index}" for index in range(len(strides))], channels, strides)
         if self.frozen_statistics:
             _freeze_batch_norms(self.model)
+        self._stride = max(strides)
+        self.ast = None
+        if cfg.MODEL.AST.SIM_LAYER or cfg.MODEL.AST.NORM_LAYER:
+            self.ast = AmplitudeTransforms(cfg, self.model, self._compute)
         self.train()
 
     def _describe(self, names: Sequence[str], channels: list[int], strides: list[float]) -> None:
@@ -90,24 +96,20 @@ class TimmStages(Backbone):
         return dict(zip(self._out_features, self._maps(images), strict=True))
 
     def _maps(self, images: Tensor) -> list[Tensor]:
-        if self.cache.in_training if self.training else self.cache.in_evaluation:
+        if SWAPPING.value:
+            # The second pair of each four repeats the first, until AST-Sim swaps their styles.
+            maps = self._compute(images.unflatten(0, (-1, 4))[:, :2].flatten(0, 1))
+            return [level if len(level) == len(images) else _repeated(level) for level in maps]
+        if self.frozen and self.ast is None:
             return self.cache.maps(images, self._compute, self.model)
         return self._compute(images)
 
     def _compute(self, images: Tensor) -> list[Tensor]:
         images = self.normalise(images).contiguous(memory_format=torch.channels_last)
-        stride = max(self._out_feature_strides.values())
-        size = tuple(max(round(length / stride), 1) * stride for length in images.shape[-2:])
-        size = self._fixed_size or size
-        if size != images.shape[-2:]:
-            images = F.interpolate(images, size, mode="bilinear")
+        images = resized_to_fit(images, self._stride, self._fixed_size)
         dtype = autocast_dtype(images.device)
         fixed = self.frozen and self._plain and not images.requires_grad
-        with (
-            FrozenKernels()
-            if fixed and images.is_cpu and dtype == torch.bfloat16
-            else nullcontext()
-        ):
+        with frozen_kernels(images.device) if fixed else nullcontext():
             maps = self.model(images)
         if self._channels_last:
             maps = [level.permute(0, 3, 1, 2) for level in maps]
@@ -181,6 +183,10 @@ class _TokenPyramid(nn.Module):
         return maps
 
 
+def _repeated(pairs: Tensor) -> Tensor:
+    return torch.cat([pairs.unflatten(0, (-1, 2))] * 2, 1).flatten(0, 1)
+
+
 def _free_size_options(name: str) -> dict[str, Any]:
     for family, options in _FREE_INPUT_SIZE.items():
         if timm.models.is_model_in_modules(name, [family]):
@@ -188,8 +194,11 @@ def _free_size_options(name: str) -> dict[str, Any]:
     return {}
 
 
-def _create_model(name: str, weights: str, stages: tuple[int, ...]) -> Any:
+def _create_model(settings: CfgNode) -> Any:
+    name, weights, stages = settings.NAME, settings.WEIGHTS, tuple(settings.STAGES)
     options = _free_size_options(name)
+    if settings.OUTPUT_STRIDE:
+        options["output_stride"] = settings.OUTPUT_STRIDE
     if weights not in ("pretrained", "random"):
         options["pretrained_cfg_overlay"] = {"file": weights}
     try:
@@ -197,8 +206,9 @@ def _create_model(name: str, weights: str, stages: tuple[int, ...]) -> Any:
             model: Any = timm.create_model(
                 name, weights != "random", features_only=True, out_indices=stages, **options
             )
-    except (AssertionError, IndexError) as error:
+    except (AssertionError, IndexError, TypeError) as error:
         raise InputError(
-            f"MODEL.TIMM.STAGES: {name} lacks one of the stages {list(stages)} ({error})."
+            f"MODEL.TIMM: {name} lacks one of the stages {list(stages)}, or does not take that "
+            f"OUTPUT_STRIDE ({error})."
         ) from error
     return model.to(memory_format=torch.channels_last)

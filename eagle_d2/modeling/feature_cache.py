@@ -1,29 +1,31 @@
-"""A frozen backbone's maps on disk, so that each crop passes through it once, for all runs."""
+"""A frozen network's maps on disk, so that each crop passes through it once, for all runs."""
 
 import hashlib
 from collections.abc import Callable
 
 import torch
-from detectron2.config import CfgNode
 from torch import Tensor, nn
 
 from eagle_d2.storage import cached_tensors, checksum
 
+from .modes import Mode
 from .precision import autocast_dtype
+
+CACHING = Mode(False)  # only a caller knows that its images will recur
 
 
 class FeatureCache:
     """Keyed by the pixels and the weights themselves, so an entry cannot go stale."""
 
-    def __init__(self, cfg: CfgNode) -> None:
-        self.in_training = False  # only the trainer knows that its crops recur
-        self.in_evaluation: bool = cfg.TEST.CACHE_FEATURES
-        self._network = (cfg.MODEL.TIMM.NAME, tuple(cfg.MODEL.TIMM.STAGES), cfg.MODEL.BACKBONE.NAME)
+    def __init__(self, network: object) -> None:
+        self._network = network
         self._weights: tuple[list[int], str] = ([], "")
 
     def maps(
         self, images: Tensor, compute: Callable[[Tensor], list[Tensor]], model: nn.Module
     ) -> list[Tensor]:
+        if not CACHING.value:
+            return compute(images)
         # Loading weights raises their version counters; summing them anew each step is too slow.
         versions = [parameter._version for parameter in model.parameters()]
         if versions != self._weights[0]:

@@ -1,6 +1,7 @@
 """Faster kernels for a frozen transformer in bfloat16 on a CPU."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -9,13 +10,19 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
+from .precision import autocast_dtype
+
 _MOST_TOKENS = 1500  # past this, the attention matrix outgrows the processor's caches
 _packed_weights = WeakIdKeyDictionary()
 
 
-class FrozenKernels(TorchFunctionMode):
-    """Within it, no gradient flows through linear layers."""
+def frozen_kernels(device: torch.device) -> AbstractContextManager[Any]:
+    """Within it, no gradient may flow through linear layers."""
+    faster = device.type == "cpu" and autocast_dtype(device) == torch.bfloat16
+    return FrozenKernels() if faster else nullcontext()
 
+
+class FrozenKernels(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:

@@ -1,18 +1,35 @@
-"""One clear message for public weights that cannot be fetched."""
+"""Public weights: the size that they take, and one clear message where they cannot be fetched."""
 
-from collections.abc import Iterator
+import pickle
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+from safetensors import SafetensorError
+from torch import Tensor
+from torch.nn import functional as F
 
 from eagle_d2.errors import InputError
 
 
 @contextmanager
-def fetching_weights(name: str, config_key: str) -> Iterator[None]:
+def fetching_weights(name: str, config_key: str, kind: str = "file") -> Iterator[None]:
     try:
         yield
-    except (OSError, RuntimeError) as error:
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            f"{config_key}: the file is damaged, or holds Python objects that could run code."
+        ) from error
+    except (OSError, RuntimeError, EOFError, SafetensorError) as error:
         raise InputError(
             f"The weights of {name} could not be loaded: {error}\n"
-            "Without access to huggingface.co, download them on another machine and set "
-            f"{config_key} to the file."
+            f"Without access to huggingface.co, download {name} from there on another machine, "
+            f"and set {config_key} to the {kind}."
         ) from error
+
+
+def resized_to_fit(images: Tensor, stride: int, size: Sequence[int] | None = None) -> Tensor:
+    """To `size`, or to the nearest multiple of the stride. Nothing then has to track padding."""
+    size = size or [max(round(length / stride), 1) * stride for length in images.shape[-2:]]
+    if tuple(size) == images.shape[-2:]:
+        return images
+    return F.interpolate(images, tuple(size), mode="bilinear")

@@ -1,24 +1,17 @@
-"""View-condition prompts, embedded by a frozen CLIP text encoder."""
-
-import logging
-from collections.abc import Sequence
-from pathlib import Path
+"""Classes in words: fixed and learned prompts, each conditioned on a view."""
 
 import torch
 from detectron2.config import CfgNode
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from eagle_d2.data import ClassSet
-from eagle_d2.errors import InputError
-from eagle_d2.storage import cached_tensors, files_digest
+from eagle_d2.data import OTHER, ClassSet, Vocabulary
 
-from .precision import autocast
-from .pretrained import fetching_weights
+from .clip import Clip
 
-logger = logging.getLogger(__name__)
+Words = tuple[tuple[str, ...], ...]  # of each class
 
-# The words for a class. A class that is not listed is called by its name.
+# The words for a class that is given by one of these names alone.
 SYNONYMS = {
     "road": ("road", "street", "asphalt road"),
     "building": ("building", "house", "roof"),
@@ -26,89 +19,119 @@ SYNONYMS = {
     "tree": ("tree", "tree canopy"),
     "terrain": ("terrain", "grass", "lawn", "low vegetation"),
     "person": ("person", "pedestrian", "cyclist"),
-    "other": ("background", "sidewalk", "fence", "pole", "sky"),
+    OTHER: ("background", "sidewalk", "fence", "pole", "sky"),
 }
 
 
 class ViewPrompts(nn.Module):
-    """Text embeddings of the classes, as seen from any view.
+    """Text embeddings of any vocabulary, as seen from any view. By default, of the trained one.
 
-    The encoder is no part of the model or its checkpoints. It runs once for each view, and the
-    result is cached on disk by encoder and full prompt text.
+    Each word is embedded once, and cached on disk by word, view and model.
     """
 
-    def __init__(self, cfg: CfgNode, classes: ClassSet) -> None:
+    def __init__(self, cfg: CfgNode, clip: Clip) -> None:
         super().__init__()
         options = cfg.MODEL.PROMPTS
-        self.encoder = (options.CLIP_MODEL, options.CLIP_WEIGHTS)
+        self.clip = clip
+        self.trained = Vocabulary.of(ClassSet.for_training(cfg).names)
         self.templates = tuple(options.TEMPLATES)
         self.view_template = options.VIEW_TEMPLATE if options.VIEW_CONDITION else ""
-        self.words = [SYNONYMS.get(name, (name,)) for name in classes.names]
-        self._embeddings: dict[tuple[str, torch.device], tuple[Tensor, Tensor]] = {}
+        self._embeddings: dict[object, tuple[Tensor, Tensor]] = {}
         self.register_buffer("_placement", torch.zeros(0), persistent=False)
-        self.width = self.class_embeddings(cfg.DATASETS.SOURCE_VIEW).shape[1]
-        self.class_embeddings(cfg.DATASETS.TARGET_VIEW)  # so that a failure comes before training
+        self.width = clip.embed_texts(["."]).shape[1]
 
-    def texts(self, view: str) -> list[list[str]]:
-        """For each class, every one of its words in every template."""
-        ending = f" {self.view_template.format(view)}." if self.view_template else "."
-        return [
-            [template.format(word) + ending for word in words for template in self.templates]
-            for words in self.words
-        ]
+    def words(self, vocabulary: Vocabulary | None = None) -> Words:
+        """For each class. A stock synonym gives way where the vocabulary has that word itself."""
+        vocabulary = vocabulary or self.trained
+        given = {word.casefold() for words in vocabulary.words for word in words}
+        classes = []
+        for name, *synonyms in vocabulary.words:
+            own = name.casefold()
+            stock = [word for word in self._stock_words(own) if word == own or word not in given]
+            classes.append((*(stock or [name]), *synonyms))
+        return tuple(classes)
+
+    def texts(self, word: str, view: str) -> list[str]:
+        return [template.format(word) + self._ending(view) for template in self.templates]
+
+    def word_embeddings(self, words: tuple[str, ...], view: str) -> Tensor:
+        """(W, width) unit vectors, each the mean direction of a word's prompts."""
+        return self._embedded(view, tuple((word,) for word in words))[1]
 
     def prompt_embeddings(self, view: str) -> Tensor:
-        """(P, width) unit vectors, one for each prompt of each class."""
-        return self._embed(view)[0]
+        """(P, width) unit vectors, one for each prompt of each trained class."""
+        return self._embedded(view, self.words())[0]
 
-    def class_embeddings(self, view: str) -> Tensor:
-        """(C, width) unit vectors, each the mean direction of a class's prompts."""
-        return self._embed(view)[1]
+    def class_embeddings(self, view: str, vocabulary: Vocabulary | None = None) -> Tensor:
+        """(C, width) unit vectors, each the mean direction of a class's prompts. No gradient."""
+        return self._embedded(view, self.words(vocabulary))[1]
 
-    def _embed(self, view: str) -> tuple[Tensor, Tensor]:
+    def _embedded(self, view: str, classes: Words) -> tuple[Tensor, Tensor]:
         device = self.get_buffer("_placement").device
-        if (view, device) not in self._embeddings:
-            texts = self.texts(view)
+        key = (self._ending(view), classes, device)
+        if key not in self._embeddings:
             # A first call may come under inference mode, but the result is also used in training.
-            with torch.inference_mode(False):
-                flat = [text for group in texts for text in group]
-                prompts = embed_texts(flat, *self.encoder).to(device)
-                means = [group.mean(0) for group in prompts.split([len(group) for group in texts])]
-                self._embeddings[view, device] = prompts, F.normalize(torch.stack(means))
-        return self._embeddings[view, device]
+            with torch.inference_mode(False), torch.no_grad():
+                groups = [group.to(device) for group in self._encode(view, classes)]
+                self._embeddings[key] = torch.cat(groups), _mean_directions(groups)
+        return self._embeddings[key]
+
+    def _encode(self, view: str, classes: Words) -> list[Tensor]:
+        """The prompts of each class."""
+        return [
+            torch.cat([self.clip.embed_texts(self.texts(word, view)) for word in words])
+            for words in classes
+        ]
+
+    def _stock_words(self, name: str) -> tuple[str, ...]:
+        return SYNONYMS.get(name, ())
+
+    def _ending(self, view: str) -> str:
+        return f" {self.view_template.format(view)}." if self.view_template else "."
 
 
-def embed_texts(texts: Sequence[str], model_name: str, weights: str) -> Tensor:
-    """(T, width) unit vectors. `weights` is an open_clip tag, a file, or "random"."""
+class LearnedPrompts(ViewPrompts):
+    """[task, task vectors,] start, class vectors, name, view, end. All classes share the vectors."""
 
-    @torch.no_grad()
-    def encode() -> dict[str, Tensor]:
-        import open_clip  # takes seconds, and a cache hit does without it
+    def __init__(
+        self, cfg: CfgNode, clip: Clip, class_vectors: int, task_vectors: int = 0, task: str = ""
+    ) -> None:
+        super().__init__(cfg, clip)
+        channels = clip.model().token_embedding.embedding_dim
+        self.task = task
+        self.class_vectors = nn.Embedding(class_vectors, channels)
+        self.task_vectors = nn.Embedding(task_vectors, channels)
+        for vectors in self.parameters():
+            nn.init.normal_(vectors, std=0.02)
+        self._embedded_with = torch.zeros(0)
 
-        if model_name not in open_clip.list_models():
-            raise InputError(f"MODEL.PROMPTS.CLIP_MODEL: open_clip has no model {model_name!r}.")
-        if open_clip.get_pretrained_cfg(model_name, weights).get("quick_gelu") and (
-            not open_clip.get_model_config(model_name).get("quick_gelu")
-        ):
-            raise InputError(
-                f"The {weights} weights were trained with QuickGELU. "
-                f"Set MODEL.PROMPTS.CLIP_MODEL to {model_name}-quickgelu."
-            )
-        tokens = open_clip.get_tokenizer(model_name)(list(texts))
-        for text, last_token in zip(texts, tokens[:, -1], strict=True):
-            if last_token:
-                raise InputError(f"This prompt is too long for {model_name}: {text!r}")
-        logger.info("Embedding %d prompts with %s", len(texts), model_name)
-        # Whether the cache was warm must not change the random numbers that follow.
-        with (
-            torch.random.fork_rng(devices=[]),
-            fetching_weights(f"open_clip's {model_name}", "MODEL.PROMPTS.CLIP_WEIGHTS"),
-        ):
-            torch.default_generator.manual_seed(0)
-            model = open_clip.create_model(model_name, None if weights == "random" else weights)
-        with autocast(tokens.device):
-            parts = [model.eval().encode_text(part, normalize=True) for part in tokens.split(64)]
-        return {"embeddings": torch.cat(parts)}
+    def learning_embeddings(
+        self, view: str, vocabulary: Vocabulary | None = None, class_vectors: Tensor | None = None
+    ) -> Tensor:
+        """As `class_embeddings`, but differentiable, and with other class vectors if given."""
+        return _mean_directions(self._encode(view, self.words(vocabulary), class_vectors))
 
-    source = files_digest([weights]) if Path(weights).is_file() else weights
-    return cached_tensors("prompts", (model_name, source, list(texts)), encode)["embeddings"]
+    def _embedded(self, view: str, classes: Words) -> tuple[Tensor, Tensor]:
+        vectors = torch.cat(list(self.parameters())).detach().cpu()
+        if not torch.equal(vectors, self._embedded_with):
+            self._embeddings, self._embedded_with = {}, vectors
+        return super()._embedded(view, classes)
+
+    def _encode(
+        self, view: str, classes: Words, class_vectors: Tensor | None = None
+    ) -> list[Tensor]:
+        class_vectors = self.class_vectors.weight if class_vectors is None else class_vectors
+        self.clip.model(class_vectors.device)
+        (task,) = self.clip.token_embeddings([self.task])
+        lead = torch.cat([task[1:-1], self.task_vectors.weight, task[:1], class_vectors])
+        texts = [word + self._ending(view) for words in classes for word in words]
+        names = self.clip.token_embeddings(texts, spare=len(lead) - 1)
+        embedded = self.clip.encode_tokens([torch.cat([lead, name[1:]]) for name in names])
+        return list(embedded.split([len(words) for words in classes]))
+
+    def _stock_words(self, name: str) -> tuple[str, ...]:
+        return SYNONYMS[OTHER][:1] if name == OTHER else ()
+
+
+def _mean_directions(groups: list[Tensor]) -> Tensor:
+    return F.normalize(torch.stack([group.mean(0) for group in groups]))

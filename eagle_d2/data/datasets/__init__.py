@@ -1,5 +1,8 @@
 """One module for each built-in data set. Importing a module registers its splits."""
 
-from . import bdd100k, camvid, cityscapes, demo, gta5, kitti, synthia, uavid
+from . import acdc, bdd100k, c_driving, camvid, cityscapes, demo, gta5, kitti, synthia, uavid
 
-__all__ = ["bdd100k", "camvid", "cityscapes", "demo", "gta5", "kitti", "synthia", "uavid"]
+__all__ = [
+    "acdc", "bdd100k", "c_driving", "camvid", "cityscapes", "demo", "gta5", "kitti", "synthia",
+    "uavid",
+]  # fmt: skip

@@ -1,6 +1,6 @@
 """BDD100K's segmentation subset (Yu et al. 2020), in the 2020 and the 2018 release."""
 
-from ..catalog import Dataset, Layout, register_dataset
+from ..catalog import Dataset, Layout, Selection, register_dataset
 from .cityscapes import TRAIN_IDS
 
 # Portrait images beside landscape labels.
@@ -20,3 +20,4 @@ for split in ("train", "val"):
 register_dataset(
     Dataset("bdd100k_test", "bdd100k", [Layout("images/10k/test"), Layout("seg/images/test")])
 )
+register_dataset(Selection("bdd100k_labelled", parts=("bdd100k_train", "bdd100k_val")))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ..catalog import Dataset, Layout, register_dataset
+from ..catalog import Dataset, Layout, Selection, register_dataset
 from ..labels import Colour, LabelFormat
 
 _ELEVEN_CLASSES = LabelFormat.from_names(
@@ -70,3 +70,20 @@ def _layouts(split: str) -> list[Layout]:
 
 for split in ("train", "val", "test"):
     register_dataset(Dataset(f"camvid_{split}", "camvid", _layouts(split)))
+
+
+def _in_compound(scored: bool, name: str) -> bool:
+    """Three videos, each cut in two: one part is the target, and the other is scored."""
+    video, _, frame = name.partition("_")
+    if video == "0006R0":  # SegNet does not divide it; ten seconds lie between these parts
+        return frame >= "f03000" if scored else frame <= "f02700"
+    return video != "Seq05VD" and _in_split("train", name) != scored
+
+
+_SPLITS = ("camvid_train", "camvid_val", "camvid_test")
+for name, scored in (("camvid_compound_train", False), ("camvid_compound_val", True)):
+    keep, videos = partial(_in_compound, scored), ("0001TP", "0006R0", "0016E5")
+    register_dataset(Selection(name, parts=_SPLITS, keep=keep, conditions=videos))
+register_dataset(
+    Selection("camvid_open", parts=_SPLITS, keep=lambda name: name.startswith("Seq05VD"))
+)

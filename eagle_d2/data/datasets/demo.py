@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
@@ -22,16 +23,18 @@ _SPLITS = {
 
 def _rendered(view: str, seeds: range) -> Path:
     renderer = [path.read_bytes() for path in sorted(Path(town.__file__).parent.glob("*.py"))]
-    root = cache_directory() / "town" / digest((renderer, view, seeds))
+    root = cache_directory() / "town" / digest((renderer, view, seeds, _LAYOUT.depth))
     missing = [seed for seed in seeds if not (root / "labels" / f"{seed}.png").exists()]
     for seed in tqdm(missing, desc=f"Rendering the {view} view", leave=False, disable=None):
         rendering = town.render_view(seed, view)
-        for folder, pixels in (("images", rendering.image), ("labels", rendering.labels)):
+        centimetres = np.minimum(100 * rendering.depth, 2**16 - 1).astype(np.uint16)
+        files = {"images": rendering.image, "depth": centimetres, "labels": rendering.labels}
+        for folder, pixels in files.items():
             with atomic_path(root / folder / f"{seed}.png") as path:
                 Image.fromarray(pixels).save(path, compress_level=1)
     return root
 
 
-_LAYOUT = Layout("images", "labels", LabelFormat.from_names(town.CATEGORIES))
+_LAYOUT = Layout("images", "labels", LabelFormat.from_names(town.CATEGORIES), depth=("depth",))
 for name, (view, seeds) in _SPLITS.items():
     register_dataset(Dataset(name, partial(_rendered, view, seeds), [_LAYOUT], view))

@@ -10,5 +10,8 @@ _CATEGORIES = (
 )  # fmt: skip
 _FORMAT = LabelFormat(dict(enumerate(_CATEGORIES)), id_channel=0)
 
-_LAYOUTS = [Layout(f"{top}RGB", f"{top}GT/LABELS", _FORMAT) for top in ("RAND_CITYSCAPES/", "")]
+_LAYOUTS = [
+    Layout(f"{top}RGB", f"{top}GT/LABELS", _FORMAT, depth=(f"{top}Depth/Depth", f"{top}Depth"))
+    for top in ("RAND_CITYSCAPES/", "")
+]
 register_dataset(Dataset("synthia_train", "synthia", _LAYOUTS))

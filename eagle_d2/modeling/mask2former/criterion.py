@@ -50,7 +50,7 @@ class MaskCriterion:
     def __call__(
         self, class_logits: Tensor, mask_embeddings: Tensor, mask_features: Tensor, labels: Tensor
     ) -> dict[str, Tensor]:
-        """Each loss is summed over the L predictions. See `EAGLE.run_network` for shapes."""
+        """Each loss is summed over the L predictions. See `EAGLE.decode` for shapes."""
         with autocast(labels.device):
             log_probabilities = class_logits.float().log_softmax(-1)
             no_object = class_logits.shape[-1] - 1

@@ -14,7 +14,13 @@ def mask_logits(embeddings: Tensor, features: Tensor) -> Tensor:
 def merge_queries(class_logits: Tensor, embeddings: Tensor, features: Tensor) -> Tensor:
     """Class probabilities (B, C, h, w): Σ p(class) σ(mask) over queries, scaled to sum to one."""
     with autocast(features.device):
-        masks = mask_logits(embeddings, features).float().sigmoid()
-        scores = class_logits.float().softmax(-1)[..., :-1].mT @ masks.flatten(2)
+        masks = mask_logits(embeddings, features).float()
+        return weigh_masks(class_logits.float().softmax(-1)[..., :-1], masks)
+
+
+def weigh_masks(class_scores: Tensor, masks: Tensor) -> Tensor:
+    """As `merge_queries`, from scores (B, Q, C) and mask logits (B, Q, h, w)."""
+    with autocast(masks.device):
+        scores = class_scores.mT @ masks.sigmoid().flatten(2)
         scores = scores + 1e-12  # a pixel that no mask claims is undecided, not 0 / 0
         return (scores / scores.sum(1, keepdim=True)).unflatten(2, masks.shape[2:])

@@ -59,9 +59,10 @@ class DetailNet(Segmenter):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def run_network(self, images: Tensor, view: str) -> Outputs:
+        maps = list(self.backbone(images).values())
         *finer, hidden = (
             project(F.dropout2d(level, self.options.DROPOUT, self.training))
-            for project, level in zip(self.projections, self.backbone(images).values(), strict=True)
+            for project, level in zip(self.projections, maps, strict=True)
         )
         for level in reversed(finer):
             hidden = level + F.interpolate(hidden, level.shape[-2:], mode="bilinear")
@@ -69,16 +70,13 @@ class DetailNet(Segmenter):
         logits = _enlarged(self.classifier(hidden).float().contiguous())
         if self.detail is not None:
             logits = logits + self.detail(self.backbone.normalise(images), hidden)
-        return {"logits": logits}
+        return {"encoded": maps[-1], "features": hidden, "logits": logits}
 
     def supervised_losses(self, outputs: Outputs, labels: Tensor) -> dict[str, Tensor]:
         cross_entropy, dice = balanced_cross_entropy_and_dice(
             outputs["logits"], labels, self.options.CLASS_BALANCE
         )
         return {"loss_class": cross_entropy, "loss_dice": self.options.DICE_WEIGHT * dice}
-
-    def class_probabilities(self, outputs: Outputs) -> Tensor:
-        return outputs["logits"].softmax(1)
 
 
 def _enlarged(maps: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """EAGLE's network: Mask2Former, classifying by view-condition prompts or by a closed set."""
 
+from typing import Any
+
 import torch
 from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY, build_backbone
@@ -8,6 +10,7 @@ from torch.nn import functional as F
 
 from eagle_d2.errors import InputError
 
+from ..clip import LOGIT_SCALE, Clip
 from ..context_interaction import SemanticContextInteraction
 from ..mask2former import MaskCriterion, PixelDecoder, QueryDecoder, merge_queries
 from ..precision import autocast
@@ -17,8 +20,6 @@ from ..segmenter import Outputs, Segmenter
 
 class TextClassifier(nn.Module):
     """Scores queries by their cosine with each class's text and with a learned no-object vector."""
-
-    LOGIT_SCALE = 100
 
     def __init__(self, channels: int, text_channels: int) -> None:
         super().__init__()
@@ -30,11 +31,14 @@ class TextClassifier(nn.Module):
     def with_no_object(self, class_embeddings: Tensor) -> Tensor:
         return torch.cat([class_embeddings, F.normalize(self.no_object)])
 
+    def embed(self, queries: Tensor) -> Tensor:
+        return F.normalize(self.projection(queries).float(), dim=-1)
+
     def forward(self, queries: Tensor, text: Tensor) -> Tensor:
-        projected = self.projection(queries).float()
+        embedded = self.embed(queries)
         # Prompts lie close together, and 16 bits would round their differences away.
         with autocast(queries.device):
-            return self.LOGIT_SCALE * F.normalize(projected, dim=-1) @ text.T
+            return LOGIT_SCALE * embedded @ text.T
 
 
 @META_ARCH_REGISTRY.register()
@@ -60,9 +64,9 @@ class EAGLE(Segmenter):
             head.DECODER_FEEDFORWARD_DIM,
         )
         self.criterion = MaskCriterion.from_config(cfg)
-        self.classifier: nn.Module
-        if cfg.MODEL.PROMPTS.ENABLED:
-            self.prompts = ViewPrompts(cfg, self.classes)
+        self.classifier: Any
+        if self.is_open(cfg):
+            self.prompts = self.build_prompts(cfg)
             self.context_interaction = SemanticContextInteraction(
                 head.HIDDEN_DIM,
                 self.prompts.width,
@@ -73,11 +77,30 @@ class EAGLE(Segmenter):
         else:
             self.classifier = nn.Linear(head.HIDDEN_DIM, len(self.classes) + 1)
 
+    @classmethod
+    def is_open(cls, cfg: CfgNode) -> bool:
+        return cfg.MODEL.PROMPTS.ENABLED
+
+    def build_prompts(self, cfg: CfgNode) -> ViewPrompts:
+        prompts = ViewPrompts(cfg, Clip.from_config(cfg))
+        for view in (self.source_view, self.target_view):
+            prompts.class_embeddings(view)  # so that a failure comes before training
+        prompts.clip.unload()
+        return prompts
+
     def run_network(self, images: Tensor, view: str) -> Outputs:
-        maps = self.pixel_decoder(list(self.backbone(images).values()))
-        text: list[Tensor] = []
-        if self.prompts is not None and isinstance(self.classifier, TextClassifier):
-            text = [self.classifier.with_no_object(self.prompts.class_embeddings(view))]
+        return self.decode(images, self.prompts and self.prompts.class_embeddings(view))
+
+    def name_pixels(self, images: Tensor, view: str) -> Tensor:
+        text = self.prompts and self.prompts.class_embeddings(view, self.vocabulary)
+        return self.class_probabilities(self.decode(images, text))
+
+    def decode(self, images: Tensor, class_embeddings: Any) -> Outputs:
+        """The embeddings (C, width) are None for a closed set."""
+        encoded = list(self.backbone(images).values())
+        maps, text = self.pixel_decoder(encoded), []
+        if class_embeddings is not None:
+            text = [self.classifier.with_no_object(class_embeddings)]
             maps = self.context_interaction(maps, *text)
         *levels, mask_features = maps
         queries, mask_embeddings = self.query_decoder(levels, mask_features)
@@ -85,10 +108,15 @@ class EAGLE(Segmenter):
             "class_logits": self.classifier(queries, *text),  # (B, layers + 1, Q, C + 1)
             "mask_embeddings": mask_embeddings,  # (B, layers + 1, Q, channels)
             "mask_features": mask_features,  # (B, H / 4, W / 4, channels)
+            "queries": queries[:, -1],
+            "features": mask_features.permute(0, 3, 1, 2),
+            "encoded": encoded[-1],
         }
 
     def supervised_losses(self, outputs: Outputs, labels: Tensor) -> dict[str, Tensor]:
-        return self.criterion(**outputs, labels=labels)
+        return self.criterion(
+            outputs["class_logits"], outputs["mask_embeddings"], outputs["mask_features"], labels
+        )
 
     def class_probabilities(self, outputs: Outputs) -> Tensor:
         return merge_queries(

@@ -1,0 +1,4 @@
+_BASE_: ../Base-DAFormer.yaml
+DATASETS:
+  TRAIN: [bdd100k_train]
+OUTPUT_DIR: output/bdd100k_to_uavid/daformer

@@ -1,0 +1,47 @@
+# The network and budget at which every baseline is measured. The others add only their method.
+_BASE_: ../../Base-Street.yaml
+MODEL:
+  META_ARCHITECTURE: DetailNet
+  BACKBONE:
+    NAME: TimmStages
+  TIMM:
+    NAME: resnet18.a1_in1k
+    STAGES: [2, 3, 4]
+    FROZEN_BATCH_NORM: False
+  DETAIL_NET:
+    HIDDEN_DIM: 96
+    DETAIL_DIM: 0
+INPUT:
+  CROP:
+    SIZE: [160, 160]
+  MIN_SIZE_TRAIN: [130, 330]
+  MIN_SIZE_TARGET: [500, 820]
+  MIN_SIZE_TEST: 648
+  ROTATION: 180.0
+  ROTATION_SHARE: 0.5
+DATASETS:
+  IGNORE_MIXED_LABELS: True
+DATALOADER:
+  NUM_WORKERS: 0
+SOLVER:
+  IMS_PER_BATCH: 8
+  BASE_LR: 0.001
+  BACKBONE_MULTIPLIER: 0.3
+  WARMUP_ITERS: 20
+  MAX_GRADIENT_NORM: 0.0
+  MAX_ITER: 350
+  CHECKPOINT_PERIOD: 1000
+# Every method starts half way. Averages and periods shrink with the run, and sizes with the crop.
+ADAPTATION:
+  CROSS_VIEW: {START: 0.5, VECTOR_SIZE: [40, 40]}
+  TARGET_STATISTICS: {START: 0.5}
+  SELF_TRAINING: {START: 0.5}
+  ADVENT: {START: 0.5, CHANNELS: 16, LEARNING_RATE: 0.001}
+  SAC: {START: 0.5, UPDATE_PERIOD: 1}
+  PRODA: {START: 0.5, DISTILLATIONS: [0.85], STUDENT_WEIGHTS: "", MOMENTUM: 0.98, PROTOTYPE_RATE: 0.01}
+  FLOW: {SIZE: 32, SCALES: 3, COUPLINGS: 2, CHANNELS: 32}
+  BIMAL: {START: 0.5}
+  CROVIA: {START: 0.5}
+  DAFORMER: {START: 0.5, MOMENTUM: 0.98, RARE_CLASS_PIXELS: 300}
+  MIC: {BLOCK: 20}
+OUTPUT_DIR: output/street_to_uavid/baselines/source_only

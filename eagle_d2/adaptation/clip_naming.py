@@ -1,0 +1,50 @@
+"""Frozen CLIP names the unlabelled pixels of source crops, after MaskCLIP+ (Zhou et al. 2022).
+
+It teaches classes of which only the names are known. It cannot tell their pixels from any others
+that have no label.
+"""
+
+import torch
+from detectron2.config import CfgNode
+from torch import Tensor
+
+from eagle_d2.data import IGNORE, ClassSet
+from eagle_d2.data.augmentation import PADDING_COLOUR
+from eagle_d2.errors import InputError
+from eagle_d2.modeling import ViewPrompts
+from eagle_d2.modeling.clip import Clip
+from eagle_d2.modeling.feature_cache import CACHING
+from eagle_d2.modeling.meta_arch.zero_shot_clip import zero_shot_logits
+from eagle_d2.modeling.pixel_losses import resized
+
+from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
+
+
+@ADAPTATION_REGISTRY.register()
+class ClipNaming(AdaptationMethod):
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__()
+        if not (cfg.DATASETS.UNSEEN and cfg.DATASETS.UNSEEN_NAMES_KNOWN):
+            raise InputError("ClipNaming needs DATASETS.UNSEEN, and UNSEEN_NAMES_KNOWN True.")
+        self.threshold: float = cfg.ADAPTATION.CLIP_NAMING.THRESHOLD
+        self.prompts = ViewPrompts(cfg, Clip.from_config(cfg))
+        names = ClassSet.for_training(cfg).names
+        self.unseen = [names.index(name) for name in cfg.DATASETS.UNSEEN]
+
+    def reads_target(self, progress: float) -> bool:
+        return False
+
+    def revise(self, step: Step) -> None:
+        source = step.source
+        with CACHING(step.source_recurs), step.model.autocast():
+            patches = self.prompts.clip.embed_patches(source.images)
+        logits = zero_shot_logits(self.prompts, patches, step.model.source_view)
+        probabilities = resized(logits.softmax(1)[:, self.unseen], source.images)
+        confidence, choice = probabilities.max(1)
+        padding = (source.images == source.images.new_tensor(PADDING_COLOUR)[:, None, None]).all(1)
+        named = (source.labels == IGNORE) & ~padding & (confidence >= self.threshold)
+        labels = torch.where(named, source.labels.new_tensor(self.unseen)[choice], source.labels)
+        step.labelled, self._named = source._replace(labels=labels), named.float().mean()
+
+    def losses(self, step: Step) -> dict[str, Tensor]:
+        return {"pseudo/named": self._named}

@@ -1,0 +1,217 @@
+"""Endless streams of training crops."""
+
+import copy
+import itertools
+import signal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from eagle_d2.errors import InputError
+
+from .augmentation import RandomCrop
+from .catalog import Frame, get_dataset
+from .check import frames_key
+from .classes import IGNORE, ClassSet
+from .frame_cache import large_images, read_cached
+from .images import read_sixteen_bits
+from .pasting import Pasting
+
+_CROP_TRIES = 11
+
+
+class Batch(NamedTuple):
+    images: Tensor  # (B, 3, H, W) uint8 RGB
+    # (B, H, W) uint8 class indices. An unlabelled frame is 0 throughout, with IGNORE on padding.
+    labels: Tensor
+    depth: Tensor = torch.zeros(0)  # (B, H, W) centimetres, if the stream has `depth_files`
+
+    @property
+    def valid(self) -> Tensor:
+        return self.labels != IGNORE
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
+
+
+class Draw(NamedTuple):
+    """Which frame to crop. It is cropped again while it shows too little of the wanted class."""
+
+    frame: int
+    wanted_class: int = 0
+    least_pixels: int = 0
+
+
+Sampler = Callable[[int, np.random.Generator], Draw]  # from a position; picklable, without state
+
+
+@dataclass
+class CropStream(Dataset[Batch]):
+    """Training crops, epoch after shuffled epoch.
+
+    A crop depends only on the seed and its position in the stream. So neither the number of
+    workers or processes, nor a resume, changes what a step sees.
+    """
+
+    frames: list[Frame]
+    classes: ClassSet
+    crop: RandomCrop
+    seed: tuple[int, ...]
+    workers: int = 0
+    cached_images: frozenset[str] = frozenset()
+    pool_size: int = 0  # if set, only this many crops recur, the same ones under any seed
+    pasting: Pasting | None = None
+    objects: Sequence[np.ndarray] = ()  # to paste
+    sampler: Sampler | None = None  # in place of the epochs and the pool
+    depth_files: Mapping[str, str] | None = None  # by image
+    _pool: dict[int, Batch] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def source(cls, cfg: CfgNode) -> "CropStream":
+        classes = ClassSet.for_training(cfg)
+        listed = {name: get_dataset(name).frames(True) for name in dict.fromkeys(cfg.DATASETS.TRAIN)}
+        if cfg.DATASETS.IGNORE_MIXED_LABELS:
+            listed = {name: _without_mixed(frames, classes) for name, frames in listed.items()}
+        frames = [frame for name in cfg.DATASETS.TRAIN for frame in listed[name]]
+        stream = cls._from_config(cfg, frames, labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TRAIN), 1)
+        stream.pasting = Pasting.from_config(cfg)
+        if stream.pasting:
+            stream.objects = stream.pasting.cut_out(frames, classes)
+        return stream
+
+    @classmethod
+    def target(cls, cfg: CfgNode) -> "CropStream":
+        """Its frames hold no label path, so no label can be opened."""
+        datasets = map(get_dataset, cfg.DATASETS.TARGET)
+        frames = [frame for dataset in datasets for frame in dataset.frames(labelled=False)]
+        crop = replace(labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TARGET), colour_jitter=0, rotation=0)
+        return cls._from_config(cfg, frames, crop, 0)
+
+    @classmethod
+    def _from_config(
+        cls, cfg: CfgNode, frames: list[Frame], crop: RandomCrop, number: int
+    ) -> "CropStream":
+        classes, options = ClassSet.for_training(cfg), cfg.DATALOADER
+        cached = large_images(frames, options.CACHED_FRAMES)
+        seed = (cfg.SEED, number)
+        return cls(frames, classes, crop, seed, options.NUM_WORKERS, cached, options.CROP_POOL)
+
+    @property
+    def recurs(self) -> bool:
+        return bool(self.pool_size) and self.sampler is None
+
+    def draw(self, position: int) -> Draw:
+        if self.sampler is not None:
+            return self.sampler(position, np.random.default_rng([*self.seed, 2, position]))
+        return Draw(_shuffled(self.seed, position, len(self.frames)))
+
+    def __getitem__(self, position: int) -> Batch:
+        """One crop, without the batch dimension."""
+        if not self.recurs:
+            return self._cut(self.draw(position), self.seed, position)
+        index = _shuffled(self.seed, position, self.pool_size)
+        if index not in self._pool:
+            seed = (0, *self.seed[1:])
+            self._pool[index] = self._cut(Draw(_shuffled(seed, index, len(self.frames))), seed, index)
+        return self._pool[index]
+
+    def _cut(self, draw: Draw, seed: tuple[int, ...], position: int) -> Batch:
+        frame = self.frames[draw.frame]
+        read = read_cached if frame.image in self.cached_images else Frame.read
+        whole_image, whole_labels = read(frame, self.classes)
+        if whole_labels is None:
+            whole_labels = np.zeros(whole_image.shape[:2], np.uint8)
+        random = np.random.default_rng([*seed, 1, position])
+        for _ in range(_CROP_TRIES):
+            replay = copy.deepcopy(random) if self.depth_files else random
+            image, labels = self.crop(whole_image, whole_labels, random)
+            if np.count_nonzero(labels == draw.wanted_class) >= draw.least_pixels:
+                break
+        depth = np.zeros(0, np.float32)
+        if self.depth_files:
+            whole_depth = _read_depth(self.depth_files[frame.image], whole_labels.shape)
+            _, depth = self.crop(whole_image, whole_depth, replay)
+        if self.pasting:
+            image, labels = self.pasting(image, labels, self.objects, random)
+        parts = (image.transpose(2, 0, 1), labels, depth)
+        return Batch(*(torch.from_numpy(part.copy()) for part in parts))
+
+    def batches(self, global_size: int, first_step: int = 0) -> Iterator[Batch]:
+        """This process's share of every batch from `first_step` on."""
+        share = global_size // comm.get_world_size()
+        starts = itertools.count(first_step * global_size + comm.get_rank() * share, global_size)
+        return self._load((range(start, start + share) for start in starts), _ignore_stop_signals)
+
+    def one_epoch(self, batch_size: int) -> Iterator[Batch]:
+        """One crop of each frame, in their order, whatever the sampler."""
+        plain = replace(self, sampler=_in_order, depth_files=None)
+        return plain._load(itertools.batched(range(len(self.frames)), batch_size))
+
+    def cache_key(self) -> tuple[Any, ...]:
+        """Of `one_epoch`."""
+        return frames_key(self.frames), self.classes, self.crop, self.seed, self.pasting
+
+    def _load(
+        self, positions: Iterable[Sequence[int]], set_up: Callable[[int], None] | None = None
+    ) -> Iterator[Batch]:
+        loader = DataLoader(
+            self,
+            batch_sampler=(list(batch) for batch in positions),
+            num_workers=self.workers,
+            pin_memory=torch.cuda.is_available(),
+            worker_init_fn=set_up,
+            generator=torch.Generator(),  # or starting a loader would use up a random number
+        )
+        return iter(loader)
+
+
+def labelled_crop(cfg: CfgNode, short_edge: Sequence[int]) -> RandomCrop:
+    return RandomCrop(
+        size=tuple(cfg.INPUT.CROP.SIZE),
+        short_edge=(min(short_edge), max(short_edge)),
+        flip=cfg.INPUT.RANDOM_FLIP == "horizontal",
+        colour_jitter=cfg.INPUT.COLOUR_JITTER,
+        rotation=cfg.INPUT.ROTATION,
+        rotation_share=cfg.INPUT.ROTATION_SHARE,
+    )
+
+
+def _without_mixed(frames: list[Frame], classes: ClassSet) -> list[Frame]:
+    formats = {frame.label_format for frame in frames}
+    unmixed = {own: own and own.without_mixed(classes) for own in formats}
+    return [frame._replace(label_format=unmixed[frame.label_format]) for frame in frames]
+
+
+def _read_depth(path: str, shape: tuple[int, ...]) -> np.ndarray:
+    depth = read_sixteen_bits(path, channel=0)
+    if depth.shape != shape:
+        raise InputError(f"{path}: the depth map's size is not its image's")
+    return depth.astype(np.float32)
+
+
+def _in_order(position: int, random: np.random.Generator) -> Draw:
+    return Draw(position)
+
+
+def _ignore_stop_signals(worker: int) -> None:
+    """A terminal or a scheduler signals the workers too, but the trainer must finish its step."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _shuffled(seed: tuple[int, ...], position: int, count: int) -> int:
+    epoch, offset = divmod(position, count)
+    return int(_epoch_order(seed, epoch, count)[offset])
+
+
+@lru_cache(maxsize=8)
+def _epoch_order(seed: tuple[int, ...], epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([*seed, 0, epoch]).permutation(count)

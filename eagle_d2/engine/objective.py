@@ -1,0 +1,51 @@
+"""What a step minimises."""
+
+import math
+
+from torch import Tensor, nn
+
+from eagle_d2.adaptation import AdaptationMethod, Step
+from eagle_d2.modeling import Segmenter
+
+
+class Objective(nn.Module):
+    """All losses of a step in one forward call, which is what DDP needs to see."""
+
+    def __init__(self, model: Segmenter, methods: dict[str, AdaptationMethod], steps: int) -> None:
+        super().__init__()
+        self.model = model
+        self.methods = nn.ModuleDict(methods)
+        self._methods = list(methods.values())
+        self._preparatory_steps = min(math.ceil(model.preparation * steps), steps - 1)
+        self._steps = steps
+
+    def progress(self, step: int) -> float:
+        """The share that is done after it, of the steps that follow the network's preparation."""
+        return (step + 1 - self._preparatory_steps) / (self._steps - self._preparatory_steps)
+
+    def restarts(self) -> list[int]:
+        """The steps at which a stage begins that has a schedule of its own."""
+        shares = {0.0}.union(*(method.restarts for method in self._methods))
+        steps = range(self._steps)
+        return [next(step for step in steps if self.progress(step) > share) for share in shares]
+
+    def reads_target(self, progress: float) -> bool:
+        return progress > 0 and any(method.reads_target(progress) for method in self._methods)
+
+    def forward(self, step: Step) -> dict[str, Tensor]:
+        if step.progress <= 0:
+            with self.model.autocast():
+                return self.model.preparatory_losses(*step.source[:2], step.source_view)
+        for method in self._methods:
+            method.revise(step)
+        scalars = {}
+        if step.labelled is not None and step.supervised:
+            scalars = self.model.supervised_losses(step.source_outputs, step.source.labels)
+        for name, method in zip(self.methods, self._methods, strict=True):
+            own = method.losses(step) if step.progress > method.start else method.early_losses(step)
+            # Two methods may give one name, and neither loss may be lost.
+            scalars |= {f"{key}_{name}" if key in scalars else key: own[key] for key in own}
+        return {
+            name: value if name.startswith("loss_") else value.detach()
+            for name, value in scalars.items()
+        }

@@ -1,0 +1,40 @@
+"""DAFormer's network (Hoyer et al. 2022): context-aware fusion of any encoder's levels."""
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.modeling import META_ARCH_REGISTRY, build_backbone
+from torch import Tensor, nn
+
+from ..layers import convolution_block
+from ..pixel_losses import resized
+from ..segmenter import Outputs, Segmenter
+
+
+@META_ARCH_REGISTRY.register()
+class DAFormer(Segmenter):
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__(cfg)
+        width, dilations = cfg.MODEL.DAFORMER.HIDDEN_DIM, cfg.MODEL.DAFORMER.DILATIONS
+        self.backbone = build_backbone(cfg)
+        self.projections = nn.ModuleList(
+            nn.Conv2d(shape.channels, width, 1) for shape in self.backbone.output_shape().values()
+        )
+        stacked = width * len(self.projections)
+        self.branches = nn.ModuleList([convolution_block(stacked, width, 1)])
+        self.branches.extend(
+            nn.Sequential(
+                convolution_block(stacked, stacked, 3, rate, groups=stacked),
+                convolution_block(stacked, width, 1),
+            )
+            for rate in dilations
+        )
+        self.fuse = convolution_block(width * len(self.branches), width, 3)
+        self.classifier = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(width, len(self.classes), 1))
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def run_network(self, images: Tensor, view: str) -> Outputs:
+        maps = list(self.backbone(images).values())
+        levels = zip(self.projections, maps, strict=True)
+        stacked = torch.cat([resized(project(level), maps[0]) for project, level in levels], 1)
+        features = self.fuse(torch.cat([branch(stacked) for branch in self.branches], 1))
+        return {"encoded": maps[-1], "features": features, "logits": self.classifier(features)}

@@ -1,0 +1,47 @@
+"""Dense CLIP with no training: each patch takes the class of the word that it is closest to."""
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.modeling import META_ARCH_REGISTRY
+from torch import Tensor
+
+from eagle_d2.data import Vocabulary
+
+from ..clip import LOGIT_SCALE, Clip
+from ..precision import autocast
+from ..prompts import ViewPrompts
+from ..segmenter import Outputs, Segmenter
+
+
+@META_ARCH_REGISTRY.register()
+class ZeroShotCLIP(Segmenter):
+    learns = False
+    prompts: ViewPrompts
+
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__(cfg)
+        self.prompts = ViewPrompts(cfg, Clip.from_config(cfg))
+
+    @classmethod
+    def is_open(cls, cfg: CfgNode) -> bool:
+        return True
+
+    def run_network(self, images: Tensor, view: str) -> Outputs:
+        patches = self.prompts.clip.embed_patches(images)
+        return {"features": patches, "logits": zero_shot_logits(self.prompts, patches, view)}
+
+    def name_pixels(self, images: Tensor, view: str) -> Tensor:
+        patches = self.prompts.clip.embed_patches(images)
+        return zero_shot_logits(self.prompts, patches, view, self.vocabulary).softmax(1)
+
+
+def zero_shot_logits(
+    prompts: ViewPrompts, patches: Tensor, view: str, vocabulary: Vocabulary | None = None
+) -> Tensor:
+    """(B, C, h, w): for each class, the score of its best word."""
+    classes = prompts.words(vocabulary)
+    words = tuple(word for synonyms in classes for word in synonyms)
+    with autocast(patches.device):
+        scores = torch.einsum("bdhw,nd->bnhw", patches, prompts.word_embeddings(words, view))
+    best = [part.amax(1) for part in scores.split([len(synonyms) for synonyms in classes], 1)]
+    return LOGIT_SCALE * torch.stack(best, 1)

@@ -59,7 +59,6 @@ def _paper_trainer() -> Trainer:
 
     method.image_metric = GeodesicFlow(basis(3), basis(3))
     method.source_label_basis = basis(_CLASS_COUNT)
-    method.prompt_distance = torch.tensor(0.05, device=DEVICE)
     return trainer
 
 

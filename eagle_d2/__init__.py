@@ -6,6 +6,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 DEFAULT_MODEL = "street_to_uavid/best"
+DEFAULT_OPEN_MODEL = "street_to_uavid/open_vocab"
 
 # Imported on first use, so that `--help` and `eagle_d2.geodesic` do not load Detectron2.
 _PUBLIC_MODULES = {

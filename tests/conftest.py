@@ -1,20 +1,21 @@
-import logging
 import os
 from pathlib import Path
 
 import pytest
 import torch
 from detectron2.modeling import META_ARCH_REGISTRY
-from detectron2.utils.logger import setup_logger
 from hypothesis import settings
 
 from eagle_d2.checkpoint import save_checkpoint
 from eagle_d2.modeling import Segmenter
 
-from .helpers import configure, write_own_folders
+from .helpers import configure, register_tiny_clips, write_own_folders
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -24,15 +25,14 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def tiny_clips(tmp_path_factory):
+    register_tiny_clips(tmp_path_factory.mktemp("clips"))
+
+
 @pytest.fixture(autouse=True)
 def fresh_state():
     torch.manual_seed(0)
-    yield
-    # Detectron2 keeps each run's log handlers for the life of the process.
-    setup_logger.cache_clear()
-    for name in ("detectron2", "eagle_d2"):
-        logging.getLogger(name).handlers.clear()
-        logging.getLogger(name).propagate = True
 
 
 @pytest.fixture
@@ -61,12 +61,6 @@ class BrightestChannel(Segmenter):
 
     def run_network(self, images, view):
         return {"logits": self.mixing(images / 32)}
-
-    def supervised_losses(self, outputs, labels):
-        return {}
-
-    def class_probabilities(self, outputs):
-        return outputs["logits"].softmax(1)
 
 
 @pytest.fixture

@@ -4,19 +4,39 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+import open_clip
+import torch
 import yaml
 from PIL import Image
 
+from eagle_d2.cli import main
 from eagle_d2.config import load_config
+from eagle_d2.data import Dataset, LabelFormat, Layout, register_dataset
 
 REPOSITORY = Path(__file__).parent.parent
 CONFIGS = REPOSITORY / "configs"
+SAMPLES = REPOSITORY / "tests/samples"
 COLOURS = np.array([[200, 40, 40], [40, 200, 40], [40, 40, 200]])  # of road, tree and other
 # Nothing is downloaded.
 RANDOM_WEIGHTS = {
     "MODEL.TIMM.WEIGHTS": "random",
+    "MODEL.MIT.WEIGHTS": "random",
     "MODEL.PROMPTS.CLIP_MODEL": "ViT-S-32-alt",
     "MODEL.PROMPTS.CLIP_WEIGHTS": "random",
+}
+# Even open_clip's smallest models would take seconds. Only this process knows these.
+_TEXT = {"context_length": 77, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 2}
+TINY_CLIPS = {
+    "tiny-vit": {"image_size": 64, "layers": 4, "width": 64, "patch_size": 16},
+    "tiny-resnet": {"image_size": 64, "layers": [1, 1, 1, 1], "width": 8, "patch_size": None},
+}
+AST_LAYERS = {"MODEL.AST.SIM_LAYER": "layer1", "MODEL.AST.NORM_LAYER": "layer2"}
+DEEPLAB = {"MODEL.META_ARCHITECTURE": "DeepLabV2", "MODEL.BACKBONE.NAME": "TimmStages"}
+# What a method needs beyond the tiny config. One that is not listed needs nothing.
+METHOD_NEEDS = {
+    "AST": AST_LAYERS | {"MODEL.TIMM.NAME": "test_resnet", "MODEL.TIMM.STAGES": (1, 2, 3, 4)},
+    "DADA": DEEPLAB | {"MODEL.DEEPLAB.DEPTH": True, "DATASETS.TRAIN": ("street_with_depth",)},
+    "ClipNaming": {"DATASETS.UNSEEN": ("tree",), "DATASETS.UNSEEN_NAMES_KNOWN": True},
 }
 DETAIL_NET = {
     "MODEL.META_ARCHITECTURE": "DetailNet",
@@ -30,6 +50,21 @@ FROZEN_VIT = DETAIL_NET | {
     "MODEL.TIMM.FROZEN": True,
     "MODEL.DETAIL_NET.DROPOUT": 0.2,
 }
+# The run that wrote the files in SAMPLES, after 60 steps and at its end.
+SAMPLE_RUN = DETAIL_NET | {
+    "MODEL.TIMM.STAGES": (0,),
+    "ADAPTATION.METHODS": ("SelfTraining",),
+    "SOLVER.MAX_ITER": 64,
+    "SOLVER.CHECKPOINT_PERIOD": 60,
+    "SOLVER.BASE_LR": 0.01,
+}
+
+
+def register_tiny_clips(folder):
+    for name, vision in TINY_CLIPS.items():
+        layout = {"embed_dim": 32, "vision_cfg": vision, "text_cfg": _TEXT}
+        (folder / f"{name}.json").write_text(json.dumps(layout))
+    open_clip.add_model_config(folder)
 
 
 def words(overrides):
@@ -82,6 +117,14 @@ def write_own_folders(root, directory):
             save(root / folder / "images" / f"{index}.png", COLOURS[labels] + noise(index) // 8)
             if folder != "air":
                 save(root / folder / "labels" / f"{index}.png", labels)
+            if folder == "street":
+                save(
+                    root / folder / "depth" / f"{index}.png", (500 + 900 * labels).astype(np.uint16)
+                )
+    layout = Layout(
+        "images", "labels", LabelFormat.from_names(["road", "tree", "sky"]), depth=("depth",)
+    )
+    register_dataset(Dataset("street_with_depth", "street", [layout]))
     ids = {"road": 0, "tree": 1, "sky": 2}
     config = {
         "MODEL": {
@@ -124,7 +167,15 @@ def write_own_folders(root, directory):
             "TARGET": ["air"],
             "TEST": ["scored"],
         },
-        "ADAPTATION": {"METHODS": ["CrossView"]},
+        "ADAPTATION": {
+            "METHODS": ["CrossView"],
+            "ADVENT": {"CHANNELS": 4},
+            "FLOW": {"SIZE": 16, "SCALES": 2, "COUPLINGS": 2, "CHANNELS": 8},
+            "DAFORMER": {"RARE_CLASS_PIXELS": 300, "THINGS": ["tree"], "THRESHOLD": 0.3},
+            "SAC": {"VIEWS": 2, "UPDATE_PERIOD": 2, "START": 0.3},
+            "CLIP_NAMING": {"THRESHOLD": 0.0},
+            "MIC": {"BLOCK": 8},
+        },
         "INPUT": {
             "CROP": {"SIZE": [64, 64]},
             "MIN_SIZE_TRAIN": [56, 96],
@@ -143,3 +194,40 @@ def write_own_folders(root, directory):
 def logged_metrics(directory):
     lines = (Path(directory) / "metrics.json").read_text().splitlines()
     return {name: value for line in lines for name, value in json.loads(line).items()}
+
+
+def train(config_file, overrides=None, *flags):
+    return main(["train", "--config-file", str(config_file), *flags, *words(overrides or {})])
+
+
+def scores(directory):
+    return json.loads((directory / "results.json").read_text())["sem_seg"]
+
+
+def final_weights(directory):
+    return torch.load(directory / "model_final.pth", weights_only=True)["model"]
+
+
+def write_paper_datasets(root):
+    uavid_colours = np.array([(0, 0, 0), (128, 0, 0), (128, 64, 128), (0, 128, 0)])
+    for index in range(3):
+        cells = blocks(index, 4)
+        synthia = np.dstack([np.array([1, 2, 3, 6])[cells], cells + 999, 0 * cells])
+        save(root / f"synthia/RAND_CITYSCAPES/RGB/000000{index}.png", noise(index))
+        save(
+            root / f"synthia/RAND_CITYSCAPES/GT/LABELS/000000{index}.png", synthia.astype(np.uint16)
+        )
+        save(
+            root / f"synthia/RAND_CITYSCAPES/Depth/Depth/000000{index}.png",
+            synthia.astype(np.uint16),
+        )
+        save(root / f"gta5/images/0000{index}.png", noise(index))
+        save(root / f"gta5/labels/0000{index}.png", np.array([23, 11, 7, 21])[cells], palette=True)
+        save(root / f"bdd100k/images/10k/train/a-{index}.jpg", noise(index))
+        save(
+            root / f"bdd100k/labels/sem_seg/masks/train/a-{index}.png",
+            np.array([10, 2, 0, 8])[cells],
+        )
+        save(root / f"uavid/uavid_train/seq{index}/Images/000000.png", noise(10 + index))
+    save(root / "uavid/uavid_val/seq16/Images/000000.png", noise(20))
+    save(root / "uavid/uavid_val/seq16/Labels/000000.png", uavid_colours[cells])

@@ -1,18 +1,24 @@
 import math
 
-import numpy as np
 import pytest
 
 from eagle_d2.config import flatten
 from eagle_d2.data import get_dataset
 from eagle_d2.engine import run
 
-from .helpers import CONFIGS, RANDOM_WEIGHTS, blocks, configure, logged_metrics, noise, save
+from .helpers import (
+    CONFIGS,
+    RANDOM_WEIGHTS,
+    configure,
+    logged_metrics,
+    write_paper_datasets,
+)
 
 RUNNABLE = sorted(CONFIGS.glob("*/**/*.yaml"))
-PAPER_SIZE = [
-    path for path in RUNNABLE if path.parent.name.split("_")[0] in ("synthia", "gta5", "bdd100k")
-]
+# The sweeps' test builds the others, which differ from these in their data.
+PAPER_SIZE = sorted(
+    {*CONFIGS.glob("gta5_to_uavid/*.yaml"), *CONFIGS.glob("[sb][yd]*/eagle_r101.yaml")}
+)
 
 
 def name(path):
@@ -40,25 +46,16 @@ def test_source_only_differs_from_eagle_in_its_method_alone():
     }
 
 
-def write_paper_datasets(root):
-    uavid_colours = np.array([(0, 0, 0), (128, 0, 0), (128, 64, 128), (0, 128, 0)])
-    for index in range(3):
-        cells = blocks(index, 4)
-        synthia = np.dstack([np.array([1, 2, 3, 6])[cells], cells + 999, 0 * cells])
-        save(root / f"synthia/RAND_CITYSCAPES/RGB/000000{index}.png", noise(index))
-        save(
-            root / f"synthia/RAND_CITYSCAPES/GT/LABELS/000000{index}.png", synthia.astype(np.uint16)
-        )
-        save(root / f"gta5/images/0000{index}.png", noise(index))
-        save(root / f"gta5/labels/0000{index}.png", np.array([23, 11, 7, 21])[cells], palette=True)
-        save(root / f"bdd100k/images/10k/train/a-{index}.jpg", noise(index))
-        save(
-            root / f"bdd100k/labels/sem_seg/masks/train/a-{index}.png",
-            np.array([10, 2, 0, 8])[cells],
-        )
-        save(root / f"uavid/uavid_train/seq{index}/Images/000000.png", noise(10 + index))
-    save(root / "uavid/uavid_val/seq16/Images/000000.png", noise(20))
-    save(root / "uavid/uavid_val/seq16/Labels/000000.png", uavid_colours[cells])
+@pytest.mark.parametrize(
+    "method", ["advent", "sac", "proda", "bimal", "daformer", "mic", "crovia", "polar"]
+)
+def test_baselines_have_the_network_data_and_budget_of_source_only(method):
+    own, plain = (
+        flatten(configure(CONFIGS / f"street_to_uavid/baselines/{stem}.yaml"))
+        for stem in (method, "source_only")
+    )
+    changed = {key for key in own if own[key] != plain[key]} - {"OUTPUT_DIR"}
+    assert changed and all(key.startswith(("ADAPTATION.", "TEST.POLAR")) for key in changed)
 
 
 @pytest.mark.parametrize("path", PAPER_SIZE, ids=name)
@@ -78,7 +75,8 @@ def test_paper_size_networks_step_and_score(path, root, tmp_path):
     results = run(configure(path, RANDOM_WEIGHTS | small_inputs))
     (tmp_path / "run/model_final.pth").unlink()  # a gigabyte
     metrics = logged_metrics(tmp_path / "run")
-    losses = ["loss_pseudo"] if path.stem == "best" else ["loss_geo_image", "loss_geo_prompt"]
+    losses = ["loss_pseudo"] if path.stem == "best" else ["loss_class"]
+    losses += ["loss_geo_image", "loss_geo_prompt"] if path.stem.startswith("eagle") else []
     assert all(0 < metrics[key] < math.inf for key in (*losses, "gradient_norm"))
     assert 0 <= results["sem_seg"]["mIoU"] <= 100
 

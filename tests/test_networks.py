@@ -9,10 +9,11 @@ from PIL import Image
 from torch.testing import assert_close
 
 from eagle_d2.errors import InputError
-from eagle_d2.modeling.prompts import embed_texts
+from eagle_d2.modeling.clip import Clip
+from eagle_d2.modeling.polar import through_polar_view, unroll
 from eagle_d2.modeling.tiling import Tiling
 
-from .helpers import blocks, configure
+from .helpers import DEEPLAB, blocks, configure
 
 
 def records():
@@ -36,6 +37,18 @@ def records():
         {"MODEL.TIMM.NAME": "maxvit_rmlp_pico_rw_256"},  # takes one input size only
         {"MODEL.TIMM.NAME": "vit_small_patch14_reg4_dinov2"},
         {"MODEL.TIMM.NAME": "vit_small_patch14_reg4_dinov2", "MODEL.TIMM.FROZEN": True},
+        DEEPLAB | {"MODEL.TIMM.STAGES": (3, 4), "MODEL.TIMM.OUTPUT_STRIDE": 8},
+        DEEPLAB | {"MODEL.TIMM.STAGES": (4,), "MODEL.DEEPLAB.DEPTH": True},
+        {"MODEL.META_ARCHITECTURE": "DAFormer", "MODEL.DAFORMER.HIDDEN_DIM": 16},
+        {
+            "MODEL.META_ARCHITECTURE": "DAFormer",
+            "MODEL.BACKBONE.NAME": "MiT",
+            "MODEL.MIT.SIZE": "b0",
+            "MODEL.MIT.WEIGHTS": "random",
+        },
+        {"MODEL.META_ARCHITECTURE": "DenseCLIP", "MODEL.PROMPTS.CLIP_MODEL": "tiny-vit"},
+        {"MODEL.META_ARCHITECTURE": "DenseCLIP", "MODEL.PROMPTS.CLIP_MODEL": "tiny-resnet"},
+        {"MODEL.META_ARCHITECTURE": "OpenDetailNet", "MODEL.PROMPTS.CLIP_MODEL": "tiny-vit"},
     ],
     ids=str,
 )
@@ -90,7 +103,7 @@ def test_the_view_matters_only_with_the_view_condition(config_file, conditioned)
     model = build_model(
         configure(config_file, {"MODEL.PROMPTS.VIEW_CONDITION": conditioned})
     ).eval()
-    assert model.prompts.texts("drone")[0][0] == (
+    assert model.prompts.texts("road", "drone")[0] == (
         "road captured from the drone view." if conditioned else "road."
     )
     images = torch.randint(256, (1, 3, 64, 64))
@@ -101,7 +114,7 @@ def test_the_view_matters_only_with_the_view_condition(config_file, conditioned)
 def test_real_clip_knows_the_words():
     texts = ["a photo of a car.", "a photo of an automobile.", "a photo of a lawn."]
     try:
-        car, automobile, lawn = embed_texts(texts, "ViT-B-16-quickgelu", "openai")
+        car, automobile, lawn = Clip("ViT-B-16-quickgelu", "openai").embed_texts(texts)
     except InputError:
         pytest.skip("CLIP's weights cannot be fetched")
     assert car @ automobile > car @ lawn + 0.05
@@ -111,6 +124,7 @@ def test_real_clip_knows_the_words():
     ("arguments", "message"),
     [
         ((["a"], "ViT-B-16", "openai"), "ViT-B-16-quickgelu"),
+        ((["a"], "ViT-B-16-SigLIP", "random"), "not built as"),
         ((["a"], "ViT-Z", "random"), "no model 'ViT-Z'"),
         ((["word " * 80], "ViT-S-32-alt", "random"), "too long"),
         ((["a"], "ViT-S-32-alt", "missing.pt"), "MODEL.PROMPTS.CLIP_WEIGHTS"),
@@ -118,7 +132,7 @@ def test_real_clip_knows_the_words():
 )
 def test_clip_mistakes_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
-        embed_texts(*arguments)
+        Clip(*arguments[1:]).embed_texts(arguments[0])
 
 
 @given(
@@ -165,3 +179,34 @@ def test_tiles_that_disagree_leave_no_seam():
     (wide,), (tall,) = (Tiling(40, 0.5).predict(x, by_tile, x.shape[1:]) for x in (ramp, ramp.mT))
     for line in (wide[0, 0], tall[0, :, 0]):
         assert (line[0], line[-1]) == (1, 0) and line.diff().abs().max() < 0.06
+
+
+def test_mit_loads_the_weights_of_a_classifier(config_file, tmp_path):
+    from transformers import SegformerConfig, SegformerForImageClassification
+
+    published = SegformerForImageClassification(SegformerConfig()).eval()
+    published.save_pretrained(tmp_path / "mit")
+    settings = {
+        "MODEL.BACKBONE.NAME": "MiT",
+        "MODEL.MIT.SIZE": "b0",
+        "MODEL.MIT.WEIGHTS": tmp_path / "mit",
+    }
+    backbone = build_model(configure(config_file, settings)).backbone.eval()
+    images = torch.randint(256, (1, 3, 64, 96))
+    expected = published.segformer(backbone.normalise(images)).last_hidden_state
+    assert_close(
+        backbone(images)["res5"].mean((2, 3)).flatten(),
+        expected.mean((2, 3) if expected.ndim == 4 and expected.shape[1] == 256 else 1).flatten(),
+    )
+
+
+def test_the_polar_view_is_the_published_mapping_and_maps_back():
+    rows, columns = torch.meshgrid(torch.arange(60.0), torch.arange(80.0), indexing="ij")
+    coordinates = torch.stack([rows, columns])[None] + 0.5
+    strip = unroll(coordinates)[0]
+    assert strip.shape == (2, 50, 275)
+    for row, column in ((49, 0), (30, 10), (25, 100), (40, 200)):
+        radius, angle = 50 - (row + 0.5), 2 * np.pi * (column + 0.5) / 275
+        expected = [30 + radius * np.cos(angle), 40 - radius * np.sin(angle)]
+        assert strip[:, row, column].tolist() == pytest.approx(expected, abs=1e-3)
+    assert (through_polar_view(lambda strips: strips, coordinates) - coordinates).abs().max() < 0.6

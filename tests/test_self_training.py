@@ -10,11 +10,12 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from eagle_d2.adaptation import SelfTraining
-from eagle_d2.adaptation.smoothing import smooth_along_edges
-from eagle_d2.adaptation.teacher import MeanTeacher
+from eagle_d2.adaptation.parts.smoothing import smooth_along_edges
+from eagle_d2.adaptation.parts.teacher import MeanTeacher
 from eagle_d2.data import IGNORE, Batch, CropStream
 from eagle_d2.engine import Trainer, run
 from eagle_d2.errors import InputError
+from eagle_d2.modeling.feature_cache import CACHING
 from eagle_d2.modeling.frozen_kernels import FrozenKernels
 from eagle_d2.modeling.pixel_losses import balanced_cross_entropy_and_dice
 
@@ -77,29 +78,31 @@ def test_pseudo_labels_follow_edges_but_keep_small_objects(config_file):
 def test_the_teacher_is_a_moving_average_without_dropout(config_file):
     student = build_model(configure(config_file, FROZEN_VIT))
     teacher, images = MeanTeacher(), torch.randint(256, (2, 3, 64, 64))
-    teacher.attach(student)
+    network = teacher.of(student)
     teacher.train()
     student.classifier.bias.data[0] += 8
     teacher.update(student, 0.75)
     student.classifier.bias.data[0] -= 6
-    assert_close(teacher.probabilities(images, ""), student.eval().probabilities(images, ""))
+    assert_close(network.probabilities(images, ""), student.eval().probabilities(images, ""))
     assert not any("backbone" in name for name in teacher.get_extra_state())
 
 
-def test_the_teacher_is_the_student_until_the_start(config_file):
-    overrides = {"ADAPTATION.METHODS": ("SelfTraining",), "SOLVER.MAX_ITER": 4, "DATASETS.TEST": ()}
+def test_the_teacher_starts_as_the_student_is_at_the_start(config_file):
+    overrides = {
+        "ADAPTATION.METHODS": ("SelfTraining",),
+        "ADAPTATION.SELF_TRAINING.MOMENTUM": 1.0,
+        "SOLVER.MAX_ITER": 4,
+        "DATASETS.TEST": (),
+    }
     trainer = Trainer(configure(config_file, DETAIL_NET | overrides))
-    teacher, same = trainer.methods["SelfTraining"].teacher, []
-    after_step = trainer.after_step
-
-    def compare():
-        after_step()
-        average = teacher.get_extra_state()["classifier.weight"]
-        same.append(torch.equal(average, trainer.model.classifier.weight))
-
-    trainer.after_step = compare
+    students, after_step = [], trainer.after_step
+    trainer.after_step = lambda: (
+        after_step(),
+        students.append(trainer.model.classifier.weight.clone()),
+    )
     trainer.train()
-    assert same == [True, True, False, False]
+    average = trainer.methods["SelfTraining"].teacher.get_extra_state()["classifier.weight"]
+    assert [torch.equal(average, student) for student in students] == [False, True, False, False]
 
 
 def test_a_student_learns_from_its_teacher_alone(config_file, colour_model, root, tmp_path):
@@ -141,10 +144,10 @@ def test_cached_features_are_the_backbones_own_and_follow_its_weights(config_fil
     for _ in range(2):
         expected = backbone.eval()(images)
         passes.clear()
-        assert_close(backbone.train()(images), expected, atol=1e-4, rtol=0)
-        assert_close(
-            backbone(images.flip(0))["stage0"], expected["stage0"].flip(0), atol=1e-4, rtol=0
-        )
+        with CACHING(True):
+            first, flipped = backbone.train()(images), backbone(images.flip(0))
+        assert_close(first, expected, atol=1e-4, rtol=0)
+        assert_close(flipped["stage0"], expected["stage0"].flip(0), atol=1e-4, rtol=0)
         assert len(passes) == 3
         state = backbone.state_dict()
         backbone.load_state_dict(
@@ -164,3 +167,11 @@ def test_frozen_kernels_give_what_torch_gives():
         with FrozenKernels():
             result = layer(F.scaled_dot_product_attention(*parts, **options))
         assert_close(result.float(), expected, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize(("method", "entries"), [("SelfTraining", 8), ("MIC", 4), ("SAC", 8)])
+def test_only_crops_that_recur_are_cached(config_file, tmp_path, monkeypatch, method, entries):
+    monkeypatch.setenv("EAGLE_D2_CACHE", str(tmp_path / "cache"))
+    caching = {"MODEL.TIMM.CACHE_FEATURES": True, "DATALOADER.CROP_POOL": 4, "SOLVER.MAX_ITER": 6}
+    run(configure(config_file, FROZEN_VIT | caching | {"ADAPTATION.METHODS": (method,)}))
+    assert len(list((tmp_path / "cache/features").iterdir())) == entries

@@ -6,13 +6,15 @@ import pytest
 import torch
 import torch.distributed as dist
 from detectron2.utils import comm
+from torch.nn.utils import parameters_to_vector
 from torch.testing import assert_close
 
 from eagle_d2.adaptation import cross_view
+from eagle_d2.distributed import gather_rows
 from eagle_d2.engine import Trainer, run
 from eagle_d2.modeling.mask2former import criterion
 
-from .helpers import FROZEN_VIT, configure
+from .helpers import DETAIL_NET, FROZEN_VIT, METHOD_NEEDS, configure
 
 OVERRIDES = {
     "ADAPTATION.CROSS_VIEW.SOURCE_PREDICTION": True,
@@ -36,7 +38,9 @@ def one_step(config_file, directory, overrides=None):
         learning = [p for p in trainer.model.parameters() if p.requires_grad]
         # Recorded in place of the update, so that all variants score the same weights.
         patch.setattr(
-            trainer.optimizer, "step", lambda: gradients.extend(p.grad.flatten() for p in learning)
+            trainer.solver.network,
+            "step",
+            lambda: gradients.extend(p.grad.flatten() for p in learning),
         )
         trainer.train()
     names = [name for name in trainer.storage.histories() if name.startswith(("loss_", "geo/"))]
@@ -63,6 +67,20 @@ def worker(rank, config_file, directory):
             "OUTPUT_DIR": directory / method,
         }
         run(configure(config_file, FROZEN_VIT | overrides))
+    for method in ("AST", "ProDA", "SAC", "MIC", "CROVIA"):  # stages, samplers and helpers
+        overrides = {
+            "ADAPTATION.METHODS": (method,),
+            "OUTPUT_DIR": directory / method,
+            "SOLVER.MAX_ITER": 6,
+        }
+        trainer = Trainer(
+            configure(config_file, DETAIL_NET | METHOD_NEEDS.get(method, {}) | overrides)
+        )
+        trainer.train()
+        first, second = gather_rows(
+            parameters_to_vector(part.flatten() for part in trainer.objective.parameters())[None]
+        )
+        assert torch.equal(first, second), method
     comm.synchronize()
     dist.destroy_process_group()
 

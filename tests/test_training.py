@@ -1,6 +1,5 @@
 """Whole runs through the command line."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -9,27 +8,22 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from eagle_d2.adaptation import ADAPTATION_REGISTRY, CrossView
-from eagle_d2.cli import main
+from eagle_d2.adaptation import CrossView
 from eagle_d2.data import labels as label_reading
 from eagle_d2.engine import Trainer
-from eagle_d2.engine.solver import set_learning_rate
 
-from .helpers import FROZEN_VIT, REPOSITORY, blocks, configure, logged_metrics, noise, save, words
-
-CACHED = {"MODEL.TIMM.CACHE_FEATURES": True, "DATALOADER.CROP_POOL": 6}
-
-
-def train(config_file, overrides=None, *flags):
-    return main(["train", "--config-file", str(config_file), *flags, *words(overrides or {})])
-
-
-def scores(directory):
-    return json.loads((directory / "results.json").read_text())["sem_seg"]
-
-
-def final_weights(directory):
-    return torch.load(directory / "model_final.pth", weights_only=True)["model"]
+from .helpers import (
+    REPOSITORY,
+    blocks,
+    configure,
+    final_weights,
+    logged_metrics,
+    noise,
+    save,
+    scores,
+    train,
+    words,
+)
 
 
 def test_train_net_learns_and_eval_only_agrees(config_file, tmp_path):
@@ -63,35 +57,6 @@ def test_target_labels_are_never_opened(config_file, monkeypatch):
     )
     assert train(config_file, {"DATASETS.TARGET": ("scored",), "DATASETS.TEST": ()}) == 0
     assert opened and all("street/labels" in path for path in opened)
-
-
-@pytest.mark.parametrize("method", [name for name, _ in ADAPTATION_REGISTRY])
-@pytest.mark.parametrize("network", [{}, FROZEN_VIT | CACHED], ids=["EAGLE", "DetailNet"])
-def test_a_resumed_run_ends_bit_for_bit_the_same(
-    config_file, colour_model, tmp_path, method, network
-):
-    overrides = network | {
-        "ADAPTATION.DISTILLATION.TEACHER": colour_model,
-        "ADAPTATION.SELF_TRAINING.START": 0.3,
-        "ADAPTATION.SELF_TRAINING.THRESHOLD": 0.0,
-        "ADAPTATION.METHODS": (method,),
-        "ADAPTATION.CROSS_VIEW.MEMORY_BANK": 10,
-        "SOLVER.MAX_ITER": 5,
-        "SOLVER.CHECKPOINT_PERIOD": 1,
-    }
-    run = tmp_path / "run"
-    assert train(config_file, overrides) == 0
-    unbroken = final_weights(run)
-    names = sorted(path.name for path in run.glob("*.pth"))
-    assert names == ["model_0000002.pth", "model_0000003.pth", "model_final.pth"]
-
-    (run / "model_final.pth").unlink()
-    damaged = bytearray((run / "model_0000003.pth").read_bytes())
-    damaged[len(damaged) // 2 : len(damaged) // 2 + 200] = b"\1" * 200
-    (run / "model_0000003.pth").write_bytes(damaged)
-    assert train(config_file, overrides, "--resume") == 0
-    assert_close(final_weights(run), unbroken, rtol=0, atol=0)
-    assert "Falling back" in (run / "log.txt").read_text()
 
 
 def test_a_finished_run_is_kept(config_file, tmp_path, capsys):
@@ -145,9 +110,11 @@ def test_a_loss_that_is_not_finite_is_named_and_not_saved(
 def test_the_schedule_and_parameter_groups(config_file):
     overrides = {"SOLVER.MAX_ITER": 100, "SOLVER.WARMUP_ITERS": 9, "SOLVER.BASE_LR": 1.0}
     trainer = Trainer(configure(config_file, overrides))
-    rates = [set_learning_rate(trainer.cfg, trainer.optimizer, step) for step in (0, 50)]
+    rates = [trainer.solver.schedule(step) for step in (0, 50)]
     assert rates == pytest.approx([0.1, 0.5**0.9])
-    groups = {id(p): group for group in trainer.optimizer.param_groups for p in group["params"]}
+    groups = {
+        id(p): group for group in trainer.solver.network.param_groups for p in group["params"]
+    }
     for name, multiplier, decay in [
         ("backbone.model.layer1.0.conv1.weight", 0.1, 0.05),
         ("pixel_decoder.mask_projection.weight", 1, 0.05),
@@ -197,7 +164,13 @@ def append(text):
         (None, {"MODEL.TIMM.WEIGHTS": "missing.pth"}, "MODEL.TIMM.WEIGHTS"),
         (None, {"MODEL.META_ARCHITECTURE": "RetinaNet"}, "such as EAGLE"),
         (None, {"MODEL.WEIGHTS": "missing.pth"}, "missing.pth does not exist"),
-        (None, {"ADAPTATION.METHODS": ("Magic",)}, "There are: CrossView"),
+        (None, {"ADAPTATION.METHODS": ("Magic",)}, "There are: AST, AdvEnt"),
+        (None, {"ADAPTATION.METHODS": ("AST",)}, "MODEL.AST.SIM_LAYER"),
+        (None, {"MODEL.AST.SIM_LAYER": "layer2", "MODEL.AST.NORM_LAYER": "layer1"}, "has: conv1"),
+        (None, {"ADAPTATION.METHODS": ("DADA",)}, "DEEPLAB.DEPTH"),
+        (None, {"ADAPTATION.AST.STAGES": (0.5, 0.2, 0.6)}, "rising list"),
+        (None, {"DATASETS.UNSEEN": ("boat",)}, "DATASETS.UNSEEN must be some"),
+        (None, {"DATASETS.UNSEEN": ("tree",), "MODEL.PROMPTS.ENABLED": False}, "open vocabulary"),
         (None, {"SOLVER.IMS_PER_BATCH": 1}, "spans no subspace"),
         (None, {"SOLVER.MAX_ITERS": 5}, "SOLVER.MAX_ITERS"),
         (None, {"SOLVER.BASE_LR": -1.0}, "not negative"),

@@ -59,7 +59,9 @@ class AST(AdaptationMethod):
         if self.stage == AUTO_ENCODERS:
             step.supervised = False
             with RECORDING(self._amplitudes), torch.no_grad(), inference_context(model):
-                model.outputs(torch.cat([step.source.images, step.target.images]), model.target_view)
+                model.outputs(
+                    torch.cat([step.source.images, step.target.images]), model.target_view
+                )
         elif self.stage == PRE_ADAPTATION:
             with RECORDING(self._amplitudes):
                 step.source_outputs = model.outputs(step.source.images, step.source_view)
@@ -97,7 +99,9 @@ class AST(AdaptationMethod):
         return losses | {"loss_target": surprise(target, labels).mean(), "pseudo/consistent": kept}
 
     @torch.no_grad()
-    def _start_auto_encoders(self, model: Segmenter, source: CropStream, target: CropStream) -> None:
+    def _start_auto_encoders(
+        self, model: Segmenter, source: CropStream, target: CropStream
+    ) -> None:
         crops = [stream[position].images for stream in (source, target) for position in range(8)]
         with RECORDING({}) as recorded, inference_context(model):
             model.outputs(torch.stack(crops).to(model.device), model.target_view)
@@ -111,7 +115,8 @@ class AST(AdaptationMethod):
 
         def prototype() -> Tensor:
             means = [
-                sum(part.sum(0) for part in style_latents(model, stream, NORMALISE)) / len(stream.frames)
+                sum(part.sum(0) for part in style_latents(model, stream, NORMALISE))
+                / len(stream.frames)
                 for stream in (source, target)
             ]
             return torch.as_tensor(sum(means) / 2)

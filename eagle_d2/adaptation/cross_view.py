@@ -74,7 +74,10 @@ class CrossView(AdaptationMethod):
                 metric = GeodesicFlow(
                     *(principal_basis(prompts.prompt_embeddings(view), rank) for view in views)
                 )
-            known = self._prompt_distance = embeddings, metric.distance(*embeddings).diagonal().mean()
+            known = self._prompt_distance = (
+                embeddings,
+                metric.distance(*embeddings).diagonal().mean(),
+            )
         return known[1]
 
     def losses(self, step: Step) -> dict[str, Tensor]:

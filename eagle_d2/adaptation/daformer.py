@@ -2,7 +2,6 @@
 
 import torch
 from detectron2.config import CfgNode
-from detectron2.modeling import build_backbone
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -42,7 +41,7 @@ class DAFormerTraining(AdaptationMethod):
             source.sampler = sampler
         if options.FEATURE_DISTANCE_WEIGHT and self.things and not self.cfg.MODEL.TIMM.FROZEN:
             torch.manual_seed(self.cfg.SEED)  # random weights must be the same after a resume
-            backbone = build_backbone(self.cfg)
+            backbone = type(model.get_submodule("backbone"))(self.cfg)
             if getattr(backbone, "pyramid", None) is not None:
                 raise InputError(
                     "A plain ViT's learned pyramid has no pretrained features to stay close to. "
@@ -90,9 +89,13 @@ class DAFormerTraining(AdaptationMethod):
         self.updates = state["updates"]
 
 
-def feature_distance(encoded: Tensor, reference: Tensor, labels: Tensor, things: list[int]) -> Tensor:
+def feature_distance(
+    encoded: Tensor, reference: Tensor, labels: Tensor, things: list[int]
+) -> Tensor:
     """The mean distance over the cells that one thing class mostly fills; zero if there are none."""
     masks = one_hot(labels, max(things) + 1)[:, things]
-    cells = F.adaptive_avg_pool2d(masks, (encoded.shape[2], encoded.shape[3])).amax(1) >= _THING_SHARE
+    cells = (
+        F.adaptive_avg_pool2d(masks, (encoded.shape[2], encoded.shape[3])).amax(1) >= _THING_SHARE
+    )
     distances = torch.linalg.vector_norm(encoded.float() - reference.float(), dim=1)
     return (distances * cells).sum() / cells.sum().clamp(min=1)

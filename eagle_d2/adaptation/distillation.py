@@ -9,7 +9,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from eagle_d2.data import ClassSet, CropStream, Frame, LabelFormat
-from eagle_d2.data.footage import evenly_spaced
+from eagle_d2.data.spacing import evenly_spaced
 from eagle_d2.data.streams import labelled_crop
 from eagle_d2.distributed import computed_once
 from eagle_d2.errors import InputError

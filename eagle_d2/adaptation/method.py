@@ -76,7 +76,9 @@ class AdaptationMethod(nn.Module, ABC):
 
     needs_source = True  # False if it can train with DATASETS.TRAIN empty
     reads_target_early = False  # in `early_losses`
-    restarts: tuple[float, ...] = ()  # the shares of the steps after which the optimiser starts anew
+    restarts: tuple[
+        float, ...
+    ] = ()  # the shares of the steps after which the optimiser starts anew
 
     def __init__(self, start: float = 0) -> None:
         super().__init__()

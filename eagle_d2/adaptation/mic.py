@@ -13,7 +13,9 @@ from .parts.perturbations import distort_colours, mask_blocks
 class MIC(DAFormerTraining):
     def pseudo_label_losses(self, step: Step, labels: Tensor, quality: Tensor) -> dict[str, Tensor]:
         options = self.cfg.ADAPTATION.MIC
-        images = mask_blocks(distort_colours(step.target.images), options.BLOCK, options.MASKED_SHARE)
+        images = mask_blocks(
+            distort_colours(step.target.images), options.BLOCK, options.MASKED_SHARE
+        )
         errors = surprise(step.model.probabilities(images, step.model.target_view), labels)
         masked = {"loss_masked": options.WEIGHT * quality * errors.mean()}
         return super().pseudo_label_losses(step, labels, quality) | masked

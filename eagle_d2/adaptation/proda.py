@@ -67,7 +67,9 @@ class ProDA(AdaptationMethod):
         advent = self.cfg.ADAPTATION.ADVENT
         if step.progress <= advent.START:
             return {}
-        fooling, own = self.discriminator(step, step.source_probabilities, step.target_probabilities)
+        fooling, own = self.discriminator(
+            step, step.source_probabilities, step.target_probabilities
+        )
         return {"loss_warm_up": advent.WEIGHT * fooling, "loss_warm_up_discriminator": own}
 
     def losses(self, step: Step) -> dict[str, Tensor]:
@@ -78,7 +80,9 @@ class ProDA(AdaptationMethod):
         student = step.target_probabilities
         return {
             "loss_taught": surprise(student, labels).mean(),
-            "loss_distillation": (divergence(taught, student) * unpadded(step.target, labels)).mean(),
+            "loss_distillation": (
+                divergence(taught, student) * unpadded(step.target, labels)
+            ).mean(),
         }
 
     def _denoising_losses(self, step: Step, first_guess: Tensor) -> dict[str, Tensor]:
@@ -94,7 +98,9 @@ class ProDA(AdaptationMethod):
         self.prototypes = torch.where(counts > 0, moved, prototypes)
 
         strong = mask_blocks(distort_colours(target.images, 0.4), target.images.shape[-1] // 8, 0.1)
-        student = prototype_weights(model.outputs(strong, model.target_view)["features"], prototypes)
+        student = prototype_weights(
+            model.outputs(strong, model.target_view)["features"], prototypes
+        )
         structure = divergence(weights, student) * unpadded(target, weights) / len(prototypes)
         probabilities, valid = step.target_probabilities, labels != IGNORE
         hard = one_hot(labels, len(prototypes)).clamp(min=1e-4)

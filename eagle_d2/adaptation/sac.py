@@ -63,7 +63,9 @@ class SAC(AdaptationMethod):
         seen = warp(crops.float().repeat_interleave(views, 0), windows, "border")
         images = seen[:, :3].round().byte()
         with torch.no_grad():
-            fused = fuse(self.teacher.of(model).probabilities(images, model.target_view), windows, views)
+            fused = fuse(
+                self.teacher.of(model).probabilities(images, model.target_view), windows, views
+            )
             self.prior.lerp_(mean_over_processes(fused.mean((0, 2, 3))), 1 - _PRIOR_MOMENTUM)
             labels, weights = weighted_labels(fused, self.prior)
             padding = F.interpolate(seen[:, 3:], labels.shape[1:])[:, 0] < 0.5
@@ -113,4 +115,6 @@ def weighted_labels(probabilities: Tensor, prior: Tensor) -> tuple[Tensor, Tenso
     peaks = (one_hot(labels, len(prior)) * confidence[:, None]).amax((2, 3))
     thresholds = (0.75 * (1 - (prior / -0.001).exp()) * peaks).clamp(min=0.2)
     kept = confidence > thresholds.gather(1, labels.flatten(1)).view_as(labels)
-    return labels.byte().masked_fill(~kept, IGNORE), confidence * (1 - prior[labels]) ** _FOCAL_POWER
+    return labels.byte().masked_fill(~kept, IGNORE), confidence * (
+        1 - prior[labels]
+    ) ** _FOCAL_POWER

@@ -3,16 +3,29 @@
 import argparse
 from pathlib import Path
 
-from eagle_d2 import DEFAULT_MODEL
+from eagle_d2 import DEFAULT_MODEL, DEFAULT_OPEN_MODEL
 
 
-def add_model_options(parser: argparse.ArgumentParser) -> None:
+def add_model_options(parser: argparse.ArgumentParser, classes: bool = False) -> None:
     parser.add_argument(
         "--model",
-        default=DEFAULT_MODEL,
+        default=None if classes else DEFAULT_MODEL,
         help="a zoo name, such as street_to_uavid/fast, a weights file, a checkpoint or a run's "
-        "folder (default: %(default)s)",
+        f"folder (default: {DEFAULT_MODEL})",
     )
+    if classes:
+        parser.add_argument(
+            "--classes",
+            metavar="LIST_OR_FILE",
+            help='any names, as in "road,house|roof,swimming pool,other", or a text file with one '
+            f"class a line; | joins synonyms (the default model is then {DEFAULT_OPEN_MODEL})",
+        )
+    add_settings_option(
+        parser, "override a setting, such as TEST.TILE_SIZE, TEST.TILE_OVERLAP or MODEL.DEVICE"
+    )
+
+
+def add_settings_option(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument(
         "--set",
         nargs=2,
@@ -20,7 +33,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         dest="settings",
         metavar=("KEY", "VALUE"),
-        help="override a setting, such as TEST.TILE_SIZE, TEST.TILE_OVERLAP or MODEL.DEVICE",
+        help=purpose,
     )
 
 

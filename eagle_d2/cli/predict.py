@@ -13,7 +13,7 @@ from .options import add_model_options, add_output_options, add_scale_option
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT")
     add_output_options(parser, "DIR")
-    add_model_options(parser)
+    add_model_options(parser, classes=True)
     add_scale_option(parser)
     parser.add_argument(
         "--save",
@@ -38,7 +38,8 @@ def execute(options: argparse.Namespace) -> int:
     )
     if skipped := [str(path) for path in job.footage.skipped]:
         print(f"Skipping what is no image or video:{bullet_list(skipped, 3)}", file=sys.stderr)
-    if problems := job.run(Predictor(options.model, options.scale, dict(options.settings))):
+    predictor = Predictor(options.model, options.scale, dict(options.settings), options.classes)
+    if problems := job.run(predictor):
         raise InputError(
             f"These could not be segmented. The rest are in {options.output}."
             + bullet_list(problems, len(problems))

@@ -12,8 +12,8 @@ from detectron2.utils.file_io import PathManager
 from eagle_d2.data import register_custom_datasets
 from eagle_d2.errors import InputError, bullet_list
 
-from .defaults import add_eagle_config
 from .conflicts import find_conflicts
+from .defaults import add_eagle_config
 from .validation import find_problems, flatten, unused_settings
 
 _PACKAGE = Path(__file__).parent.parent
@@ -76,7 +76,7 @@ def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
 
 def portable_settings(config: Mapping[str, Any]) -> dict[str, Any]:
     """The project's own settings by dotted key, less those that describe one machine."""
-    known = flatten(_defaults()).keys() - unused_settings().keys() - _LOCAL_KEYS
+    known = flatten(default_config()).keys() - unused_settings().keys() - _LOCAL_KEYS
     return {key: value for key, value in flatten(config).items() if key in known}
 
 
@@ -90,7 +90,7 @@ def restore_config(
     return _build(source, lambda cfg: cfg.merge_from_list(stored), changed)
 
 
-def _defaults() -> CfgNode:
+def default_config() -> CfgNode:
     cfg = get_cfg()
     add_eagle_config(cfg)
     return cfg
@@ -100,7 +100,7 @@ def _build(name: str, merge: Callable[[CfgNode], None], overrides: Sequence[Any]
     PathManager.set_logging(False)  # iopath's telemetry would log a harmless traceback
     for flag in (word for word in overrides if str(word).startswith("--")):
         raise InputError(f"Put {flag} before the KEY VALUE overrides.")
-    cfg, source = _defaults(), name
+    cfg, source = default_config(), name
     try:
         merge(cfg)
         source = "The overrides"

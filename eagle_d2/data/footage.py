@@ -55,12 +55,6 @@ def find_footage(inputs: Sequence[Path], excluded: Collection[Path] = ()) -> Foo
     return footage
 
 
-def evenly_spaced[Item](items: Sequence[Item], count: int) -> list[Item]:
-    """At most `count` of them, or with 0 all."""
-    count = min(count or len(items), len(items))
-    return [items[index * len(items) // count] for index in range(count)]
-
-
 def _walk(top: Path, visited: set[Path], problems: list[str]) -> Iterator[Path]:
     def note(error: OSError) -> None:
         problems.append(f"{error.filename}: {error.strerror}")

@@ -9,8 +9,8 @@ from detectron2.config import CfgNode
 
 from .catalog import Frame
 from .classes import ClassSet
-from .footage import evenly_spaced
 from .images import read_image
+from .spacing import evenly_spaced
 
 _SEARCHED_FRAMES = 400
 _TILT = 20  # degrees either way

@@ -77,7 +77,9 @@ class CropStream(Dataset[Batch]):
     @classmethod
     def source(cls, cfg: CfgNode) -> "CropStream":
         classes = ClassSet.for_training(cfg)
-        listed = {name: get_dataset(name).frames(True) for name in dict.fromkeys(cfg.DATASETS.TRAIN)}
+        listed = {
+            name: get_dataset(name).frames(True) for name in dict.fromkeys(cfg.DATASETS.TRAIN)
+        }
         if cfg.DATASETS.IGNORE_MIXED_LABELS:
             listed = {name: _without_mixed(frames, classes) for name, frames in listed.items()}
         frames = [frame for name in cfg.DATASETS.TRAIN for frame in listed[name]]
@@ -92,8 +94,7 @@ class CropStream(Dataset[Batch]):
         """Its frames hold no label path, so no label can be opened."""
         datasets = map(get_dataset, cfg.DATASETS.TARGET)
         frames = [frame for dataset in datasets for frame in dataset.frames(labelled=False)]
-        crop = replace(labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TARGET), colour_jitter=0, rotation=0)
-        return cls._from_config(cfg, frames, crop, 0)
+        return cls._from_config(cfg, frames, plain_crop(cfg), 0)
 
     @classmethod
     def _from_config(
@@ -120,7 +121,9 @@ class CropStream(Dataset[Batch]):
         index = _shuffled(self.seed, position, self.pool_size)
         if index not in self._pool:
             seed = (0, *self.seed[1:])
-            self._pool[index] = self._cut(Draw(_shuffled(seed, index, len(self.frames))), seed, index)
+            self._pool[index] = self._cut(
+                Draw(_shuffled(seed, index, len(self.frames))), seed, index
+            )
         return self._pool[index]
 
     def _cut(self, draw: Draw, seed: tuple[int, ...], position: int) -> Batch:
@@ -182,6 +185,11 @@ def labelled_crop(cfg: CfgNode, short_edge: Sequence[int]) -> RandomCrop:
         rotation=cfg.INPUT.ROTATION,
         rotation_share=cfg.INPUT.ROTATION_SHARE,
     )
+
+
+def plain_crop(cfg: CfgNode) -> RandomCrop:
+    """Of target frames."""
+    return replace(labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TARGET), colour_jitter=0, rotation=0)
 
 
 def _without_mixed(frames: list[Frame], classes: ClassSet) -> list[Frame]:

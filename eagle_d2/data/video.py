@@ -14,6 +14,7 @@ from eagle_d2.errors import InputError
 from eagle_d2.storage import atomic_path
 
 from .images import check_size
+from .spacing import evenly_spaced
 
 VIDEO_EXTENSIONS = frozenset(
     {".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv"}
@@ -51,7 +52,7 @@ class Video:
         """At most `count` evenly spaced frames."""
         with self._open() as file:
             total = sum(packet.size > 0 for packet in file.demux(video=0))
-        wanted = {index * total // count for index in range(count)}
+        wanted = set(evenly_spaced(range(total), count))
         return (_displayed(frame) for index, frame in enumerate(self._decode()) if index in wanted)
 
     def _decode(self) -> Iterator[av.VideoFrame]:

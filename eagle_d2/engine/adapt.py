@@ -10,7 +10,8 @@ from tqdm import tqdm
 
 from eagle_d2.data import get_dataset, read_image
 from eagle_d2.data.augmentation import resize
-from eagle_d2.data.footage import Shot, evenly_spaced, find_footage
+from eagle_d2.data.footage import Shot, find_footage
+from eagle_d2.data.spacing import evenly_spaced
 from eagle_d2.data.video import Video
 from eagle_d2.errors import InputError
 from eagle_d2.model_zoo import Weights, read_weights

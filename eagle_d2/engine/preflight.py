@@ -58,7 +58,10 @@ def check_data(cfg: CfgNode, training: bool) -> None:
     source = datasets.TRAIN if training else ()
     target = datasets.TARGET if training and cfg.ADAPTATION.METHODS else ()
     # Listing takes a moment and decoding minutes, so a missing folder is reported first.
-    labelled = {name: get_dataset(name).checked_listing(True) for name in dict.fromkeys((*source, *datasets.TEST))}
+    labelled = {
+        name: get_dataset(name).checked_listing(True)
+        for name in dict.fromkeys((*source, *datasets.TEST))
+    }
     unlabelled = {name: get_dataset(name).checked_listing(False) for name in target}
 
     _check_labelled(source, labelled, ClassSet.for_training(cfg), "DATASETS.TRAIN")

@@ -21,7 +21,11 @@ class Solver:
     """
 
     def __init__(
-        self, cfg: CfgNode, module: nn.Module, scaler: torch.GradScaler, restarts: Iterable[int] = ()
+        self,
+        cfg: CfgNode,
+        module: nn.Module,
+        scaler: torch.GradScaler,
+        restarts: Iterable[int] = (),
     ) -> None:
         self.options, self.scaler = cfg.SOLVER, scaler
         self.boundaries = sorted({0, *restarts, cfg.SOLVER.MAX_ITER})

@@ -178,7 +178,9 @@ class Trainer(TrainerBase):
     def run_step(self) -> None:
         started = time.perf_counter()
         source = self._feeds[0].batch(self.iter) if self.source.frames else None
-        target = self._feeds[1].batch(self.iter) if self.objective.reads_target(self.progress) else None
+        target = (
+            self._feeds[1].batch(self.iter) if self.objective.reads_target(self.progress) else None
+        )
         self.storage.put_scalar("data_time", time.perf_counter() - started)
         self.optimise(source, target)
 
@@ -202,7 +204,9 @@ class Trainer(TrainerBase):
         total = sum(value for name, value in scalars.items() if name.startswith("loss_"))
         norm = self.solver.backward(total)
         # In float16 an overflow is routine: the scaler skips that step and lowers its scale.
-        checked = {} if self.solver.scaler.is_enabled() else {"gradient_norm": norm.to(total.device)}
+        checked = (
+            {} if self.solver.scaler.is_enabled() else {"gradient_norm": norm.to(total.device)}
+        )
         self._record(scalars | {"total_loss": total} | checked)
         self.solver.step()
 

@@ -94,7 +94,9 @@ class SegmentationEvaluator(DatasetEvaluator):
                 self._encode(frame.image, predictions)
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        gathered = comm.gather((self.scores.confusion, self._by_condition, self._rows, self._extremes))
+        gathered = comm.gather(
+            (self.scores.confusion, self._by_condition, self._rows, self._extremes)
+        )
         if self._output_dir and self._save_predictions:
             self._write_encoded(self._output_dir / "sem_seg_predictions.json")
         if not comm.is_main_process():

@@ -60,7 +60,11 @@ class Scores:
     def scalars(self) -> dict[str, float]:
         """Named as in Detectron2. Those that have no value are left out."""
         means = {"mIoU": self.mean_iou(), "mIoU_lenient": self.mean_iou(lenient=True)}
-        scalars = means | self.seen_and_unseen() | {f"IoU-{name}": value for name, value in self.iou().items()}
+        scalars = (
+            means
+            | self.seen_and_unseen()
+            | {f"IoU-{name}": value for name, value in self.iou().items()}
+        )
         return {name: value for name, value in scalars.items() if not math.isnan(value)}
 
     def to_json(self) -> dict[str, Any]:
@@ -78,4 +82,6 @@ class Scores:
         lines = [f"{'':{width}}  strict  lenient"] + [
             f"{name:{width}}  {strict[name]:6.1f}  {lenient[name]:7.1f}" for name in lenient
         ]
-        return "\n".join(lines + [f"{name}: {mean:.1f}" for name, mean in self.seen_and_unseen().items()])
+        return "\n".join(
+            lines + [f"{name}: {mean:.1f}" for name, mean in self.seen_and_unseen().items()]
+        )

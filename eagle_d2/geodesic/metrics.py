@@ -48,11 +48,23 @@ class GeodesicFlow:
             )
         dtype = overlap.dtype
         self.angles = cosines.clamp(max=1).acos()  # (..., R), ascending
+        self._axes = (source_axes.to(dtype), target_axes.mT.to(dtype))
         same, cross = _flow_integrals(self.angles[..., None, :])
         even, odd = ((same + cross) / 2).sqrt(), ((same - cross) / 2).sqrt()
         # (..., N, 2R): from coordinates in a basis to the embedding
         self._source_map = torch.cat([source_axes * even, source_axes * odd], -1).to(dtype)
         self._target_map = torch.cat([target_axes.mT * even, -target_axes.mT * odd], -1).to(dtype)
+
+    def basis_at(self, position: float) -> Tensor:
+        """Π(ν) of Eq. 8, (..., D, R): from the source's subspace at 0 to the target's at 1."""
+        ends = zip((self.source_basis, self.target_basis), self._axes, strict=True)
+        source, target = (basis.to(axes.dtype) @ axes for basis, axes in ends)
+        turns = (self.angles[..., None, :] / math.pi).to(source.dtype)
+        # sin(νω) / sin ω, in a form that is finite at ω = 0
+        left, gone = (
+            part * (part * turns).sinc() / turns.sinc() for part in (1 - position, position)
+        )
+        return left * source + gone * target
 
     def embed(self, x: Tensor) -> Tensor:
         """(..., B, D) to (..., B, 2R). Inner products of embeddings are Eq. 10."""

@@ -9,12 +9,12 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from eagle_d2.data import read_image
+from eagle_d2.data import ClassSet, read_image
 from eagle_d2.data.footage import Footage, find_footage
 from eagle_d2.data.palette import class_palette, uavid_palette
 from eagle_d2.data.video import Video, VideoFrame, writing_video
 from eagle_d2.errors import InputError
-from eagle_d2.storage import atomic_path, refuse_to_replace, write_json
+from eagle_d2.storage import atomic_path, refuse_to_replace, spreadsheet_text, write_json
 
 from .layout import KINDS, Destination, check_distinct, plan_destinations
 from .predictor import Predictor
@@ -56,7 +56,7 @@ class FolderJob:
         self.areas_file.unlink(missing_ok=True)
         with self.areas_file.open("w", encoding="utf-8", errors="replace", newline="") as file:
             table = csv.writer(file)
-            table.writerow(["file", "frame", *map(_as_text, predictor.classes)])
+            table.writerow(["file", "frame", *map(spreadsheet_text, predictor.classes)])
             for to in tqdm(self.destinations, unit="file", disable=None):
                 try:
                     if to.shot.is_video:
@@ -67,7 +67,7 @@ class FolderJob:
                     named = str(to.shot.path) in str(error)
                     problems.append(str(error) if named else f"{to.shot.path}: {error}")
                     continue
-                name = _as_text(str(to.shot.path))
+                name = spreadsheet_text(str(to.shot.path))
                 table.writerows([name, frame, *counts] for frame, counts in enumerate(areas))
                 file.flush()
         return problems
@@ -78,8 +78,9 @@ class _Writer:
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
-        self.palette = class_palette(predictor.model.classes)
-        self.uavid_palette = uavid_palette(predictor.model.classes)
+        classes = ClassSet(predictor.classes, add_other=False)
+        self.palette = class_palette(classes)
+        self.uavid_palette = uavid_palette(classes)
 
     def image(self, to: Destination, kinds: Sequence[str]) -> list[int]:
         image = read_image(to.shot.path)
@@ -119,8 +120,3 @@ class _Writer:
 def _save(pixels: np.ndarray, path: Path) -> None:
     with atomic_path(path) as partial:
         Image.fromarray(pixels).save(partial, compress_level=1, quality=90)
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -34,7 +34,9 @@ def split_spectrum(features: Tensor) -> tuple[Tensor, Tensor]:
 
     The other half of a real map's spectrum mirrors this one, so F is H (W // 2 + 1).
     """
-    spectrum = torch.fft.rfft2(features.to(torch.float32, memory_format=torch.contiguous_format), norm="ortho")
+    spectrum = torch.fft.rfft2(
+        features.to(torch.float32, memory_format=torch.contiguous_format), norm="ortho"
+    )
     return spectrum, _Amplitude.apply(spectrum).flatten(2)
 
 
@@ -110,7 +112,10 @@ class AmplitudeTransforms(nn.Module):
         layers = {role: name for role, name in layers.items() if name}
         shapes = _output_shapes(model, list(layers.values()), run, cfg.INPUT.CROP.SIZE)
         self.coders = nn.ModuleDict(
-            {role: AmplitudeAutoEncoder(shapes[name], options.LATENT_DIM) for role, name in layers.items()}
+            {
+                role: AmplitudeAutoEncoder(shapes[name], options.LATENT_DIM)
+                for role, name in layers.items()
+            }
         )
         hooks = {SIMULATE: self._simulate, NORMALISE: self._normalise}
         for role, name in layers.items():

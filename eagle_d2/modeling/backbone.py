@@ -48,7 +48,9 @@ class TimmStages(Backbone):
             raise InputError(f"MODEL.TIMM.NAME: timm has no model {options.NAME!r}.")
         self.model = _create_model(options)
         layout = (options.NAME, tuple(options.STAGES), cfg.MODEL.BACKBONE.NAME)
-        self.cache = FeatureCache((*layout, options.OUTPUT_STRIDE) if options.OUTPUT_STRIDE else layout)
+        self.cache = FeatureCache(
+            (*layout, options.OUTPUT_STRIDE) if options.OUTPUT_STRIDE else layout
+        )
         self._fixed_size = None
         if self.model.pretrained_cfg.get("fixed_input_size") and not _free_size_options(
             options.NAME

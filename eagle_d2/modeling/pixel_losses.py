@@ -34,7 +34,9 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """The mean over labelled pixels. Coarse logits are first enlarged to a quarter of the labels."""
     logits = logits.float().contiguous()
     if 4 * logits.shape[-1] < labels.shape[-1]:
-        logits = F.interpolate(logits, [length // 4 for length in labels.shape[1:]], mode="bilinear")
+        logits = F.interpolate(
+            logits, [length // 4 for length in labels.shape[1:]], mode="bilinear"
+        )
     return balanced_cross_entropy_and_dice(logits, labels, 0)[0]
 
 

@@ -51,12 +51,12 @@ class ViewPrompts(nn.Module):
             classes.append((*(stock or [name]), *synonyms))
         return tuple(classes)
 
-    def texts(self, word: str, view: str) -> list[str]:
+    def texts(self, word: str, view: str | None) -> list[str]:
         return [template.format(word) + self._ending(view) for template in self.templates]
 
-    def word_embeddings(self, words: tuple[str, ...], view: str) -> Tensor:
+    def word_embeddings(self, classes: Words, view: str | None) -> Tensor:
         """(W, width) unit vectors, each the mean direction of a word's prompts."""
-        return self._embedded(view, tuple((word,) for word in words))[1]
+        return self._embedded(view, tuple((word,) for words in classes for word in words))[1]
 
     def prompt_embeddings(self, view: str) -> Tensor:
         """(P, width) unit vectors, one for each prompt of each trained class."""
@@ -66,7 +66,7 @@ class ViewPrompts(nn.Module):
         """(C, width) unit vectors, each the mean direction of a class's prompts. No gradient."""
         return self._embedded(view, self.words(vocabulary))[1]
 
-    def _embedded(self, view: str, classes: Words) -> tuple[Tensor, Tensor]:
+    def _embedded(self, view: str | None, classes: Words) -> tuple[Tensor, Tensor]:
         device = self.get_buffer("_placement").device
         key = (self._ending(view), classes, device)
         if key not in self._embeddings:
@@ -76,7 +76,7 @@ class ViewPrompts(nn.Module):
                 self._embeddings[key] = torch.cat(groups), _mean_directions(groups)
         return self._embeddings[key]
 
-    def _encode(self, view: str, classes: Words) -> list[Tensor]:
+    def _encode(self, view: str | None, classes: Words) -> list[Tensor]:
         """The prompts of each class."""
         return [
             torch.cat([self.clip.embed_texts(self.texts(word, view)) for word in words])
@@ -86,8 +86,8 @@ class ViewPrompts(nn.Module):
     def _stock_words(self, name: str) -> tuple[str, ...]:
         return SYNONYMS.get(name, ())
 
-    def _ending(self, view: str) -> str:
-        return f" {self.view_template.format(view)}." if self.view_template else "."
+    def _ending(self, view: str | None) -> str:
+        return f" {self.view_template.format(view)}." if self.view_template and view else "."
 
 
 class LearnedPrompts(ViewPrompts):
@@ -111,14 +111,14 @@ class LearnedPrompts(ViewPrompts):
         """As `class_embeddings`, but differentiable, and with other class vectors if given."""
         return _mean_directions(self._encode(view, self.words(vocabulary), class_vectors))
 
-    def _embedded(self, view: str, classes: Words) -> tuple[Tensor, Tensor]:
+    def _embedded(self, view: str | None, classes: Words) -> tuple[Tensor, Tensor]:
         vectors = torch.cat(list(self.parameters())).detach().cpu()
         if not torch.equal(vectors, self._embedded_with):
             self._embeddings, self._embedded_with = {}, vectors
         return super()._embedded(view, classes)
 
     def _encode(
-        self, view: str, classes: Words, class_vectors: Tensor | None = None
+        self, view: str | None, classes: Words, class_vectors: Tensor | None = None
     ) -> list[Tensor]:
         class_vectors = self.class_vectors.weight if class_vectors is None else class_vectors
         self.clip.model(class_vectors.device)

@@ -147,5 +147,7 @@ class Segmenter(nn.Module, ABC):
 
         unrolled = self.polar and seen_from == self.target_view
         return self.tiling.predict(
-            image.to(self.device), partial(through_polar_view, network) if unrolled else network, size
+            image.to(self.device),
+            partial(through_polar_view, network) if unrolled else network,
+            size,
         )

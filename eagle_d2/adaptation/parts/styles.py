@@ -39,7 +39,10 @@ def style_latents(model: Segmenter, stream: CropStream, role: str) -> Iterator[T
 
 
 def mine_partners(
-    targets: Iterable[Tensor], sources: Iterable[Tensor], candidates: int, random: np.random.Generator
+    targets: Iterable[Tensor],
+    sources: Iterable[Tensor],
+    candidates: int,
+    random: np.random.Generator,
 ) -> np.ndarray:
     """For each target, the farthest of all sources, or of a random group of `candidates` of them.
 

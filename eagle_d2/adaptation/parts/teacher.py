@@ -28,10 +28,14 @@ class MeanTeacher(nn.Module):
 
     def of(self, student: Segmenter) -> Segmenter:
         if not self._network:
-            shared = {id(weight): weight for weight in student.parameters() if not weight.requires_grad}
+            shared = {
+                id(weight): weight for weight in student.parameters() if not weight.requires_grad
+            }
             for module in student.modules():
                 if getattr(module, "shared_with_teachers", False):
-                    shared |= {id(part): part for part in module.state_dict(keep_vars=True).values()}
+                    shared |= {
+                        id(part): part for part in module.state_dict(keep_vars=True).values()
+                    }
             network = copy.deepcopy(student, dict(shared)).eval()
             network.load_state_dict(self._averages, strict=False)
             self._averages = {

@@ -57,7 +57,9 @@ def patch_embeddings(visual: Any, images: Tensor) -> Tensor:
     *earlier, last = visual.transformer.resblocks
     for block in earlier:
         tokens = run_block(block, tokens)
-    return _to_map(visual.ln_post(attend(last, tokens, by_queries=True).float()) @ visual.proj, grid)
+    return _to_map(
+        visual.ln_post(attend(last, tokens, by_queries=True).float()) @ visual.proj, grid
+    )
 
 
 def _prepared(images: Tensor, stride: int) -> Tensor:

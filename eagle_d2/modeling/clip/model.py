@@ -123,7 +123,10 @@ class Clip:
         name, weights = self.name, self.weights
         if name not in open_clip.list_models():
             raise InputError(f"MODEL.PROMPTS.CLIP_MODEL: open_clip has no model {name!r}.")
-        layout, origin = open_clip.get_model_config(name), open_clip.get_pretrained_cfg(name, weights)
+        layout, origin = (
+            open_clip.get_model_config(name),
+            open_clip.get_pretrained_cfg(name, weights),
+        )
         if origin.get("quick_gelu") and not layout.get("quick_gelu"):
             raise InputError(
                 f"The {weights} weights were trained with QuickGELU. "

@@ -26,7 +26,9 @@ _SCORE_MAP_WEIGHT = 0.4
 class ClipBackbone(Backbone):
     """A copy of the image encoder of MODEL.PROMPTS.CLIP_MODEL, which learns."""
 
-    def __init__(self, cfg: CfgNode, input_shape: ShapeSpec | None = None, clip: Clip | None = None) -> None:
+    def __init__(
+        self, cfg: CfgNode, input_shape: ShapeSpec | None = None, clip: Clip | None = None
+    ) -> None:
         super().__init__()
         visual = (clip or Clip.from_config(cfg)).model().visual
         self.model = copy.deepcopy(visual).requires_grad_(True)
@@ -65,7 +67,9 @@ class ContextAwarePrompting(nn.Module):
 
     def forward(self, text: Tensor, image: ImageEncoding) -> Tensor:
         """From (C, width) to (B, C, width)."""
-        memory = self.image_in(torch.cat([image.whole[:, None], image.dense.flatten(2).mT], 1).float())
+        memory = self.image_in(
+            torch.cat([image.whole[:, None], image.dense.flatten(2).mT], 1).float()
+        )
         queries = self.text_in(text).expand(len(memory), -1, -1)
         for layer in self.layers:
             queries = layer(queries, memory)
@@ -81,7 +85,9 @@ class DenseCLIP(Segmenter):
         options, clip = cfg.MODEL.DENSE_CLIP, Clip.from_config(cfg)
         self.backbone = ClipBackbone(cfg, clip=clip)
         self.prompts = LearnedPrompts(cfg, clip, options.CONTEXT_VECTORS)
-        self.context = ContextAwarePrompting(self.prompts.width, options.HIDDEN_DIM, options.CONTEXT_LAYERS)
+        self.context = ContextAwarePrompting(
+            self.prompts.width, options.HIDDEN_DIM, options.CONTEXT_LAYERS
+        )
         channels = [shape.channels for shape in self.backbone.output_shape().values()]
         self.pyramid = nn.ModuleList(nn.Identity() for _ in channels)
         self.scored_level = 3  # the map that the score map joins

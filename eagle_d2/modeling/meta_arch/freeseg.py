@@ -40,7 +40,11 @@ class FreeSeg(EAGLE):
     def build_prompts(self, cfg: CfgNode) -> LearnedPrompts:
         options = cfg.MODEL.FREESEG
         prompts = LearnedPrompts(
-            cfg, Clip.from_config(cfg), options.CLASS_VECTORS, options.TASK_VECTORS, "semantic segmentation."
+            cfg,
+            Clip.from_config(cfg),
+            options.CLASS_VECTORS,
+            options.TASK_VECTORS,
+            "semantic segmentation.",
         )
         prompts.learning_rate = options.PROMPT_LEARNING_RATE
         return prompts
@@ -77,7 +81,9 @@ class FreeSeg(EAGLE):
         asked = (by_model.sum(1) > _LEAST_OBJECTNESS).nonzero()[:, 0].tolist()
         regions = {query: resized(masks[query][None, None], image)[0, 0] > 0 for query in asked}
         if regions := {query: region for query, region in regions.items() if region.any()}:
-            embedded = self.prompts.clip.embed_regions([image] * len(regions), list(regions.values()))
+            embedded = self.prompts.clip.embed_regions(
+                [image] * len(regions), list(regions.values())
+            )
             with autocast(image.device):
                 by_clip[list(regions)] = (LOGIT_SCALE * embedded @ text.T).softmax(1)
         scores = ensemble(by_model, by_clip, seen, self.options.ENSEMBLE)

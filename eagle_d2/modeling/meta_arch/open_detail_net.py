@@ -1,8 +1,46 @@
-"""provisional"""
+"""DetailNet with an open vocabulary: it finds the regions, and frozen CLIP chooses among names."""
+
+import torch
+from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY
+from torch import Tensor
+
+from eagle_d2.data import OTHER
+
+from ..clip import Clip
+from ..kinship import support
+from ..pixel_losses import resized
+from ..precision import autocast
+from ..prompts import ViewPrompts
 from .detail_net import DetailNet
+from .zero_shot_clip import best_cosines
+
+_CLIP_SCALE = 2 / 3  # of a tile, which takes one of 336 pixels to CLIP's own 224
+_CLIP_WEIGHT = 60  # of its cosines, as logits
+
+
 @META_ARCH_REGISTRY.register()
 class OpenDetailNet(DetailNet):
+    """It trains exactly as DetailNet does. No text and no CLIP take part in that."""
+
+    def __init__(self, cfg: CfgNode) -> None:
+        super().__init__(cfg)
+        self.words = ViewPrompts(cfg, Clip.from_config(cfg))
+
     @classmethod
-    def is_open(cls, cfg):
+    def is_open(cls, cfg: CfgNode) -> bool:
         return True
+
+    def name_pixels(self, images: Tensor, view: str) -> Tensor:
+        """A name scores exp(CLIP's logit) times the probability of the trained classes that suit it."""
+        trained, count = super().name_pixels(images, view), len(self.vocabulary)
+        patches = self.words.clip.embed_patches(images, _CLIP_SCALE)
+        with autocast(images.device):
+            suits, rivals = support(self.words, self.vocabulary)
+            classes = (*self.words.words(self.vocabulary), *(self.words.words()[k] for k in rivals))
+            logits = _CLIP_WEIGHT * best_cosines(self.words, patches, classes, view)
+            scores = resized(logits - logits.amax(1, keepdim=True), trained).exp_()
+            scores *= torch.einsum("ck,bkhw->bchw", suits, trained).add_(1e-12)
+            if rivals:
+                scores[:, self.vocabulary.names.index(OTHER)] += scores[:, count:].sum(1)
+            return scores[:, :count] / scores[:, :count].sum(1, keepdim=True)

@@ -9,7 +9,7 @@ from eagle_d2.data import Vocabulary
 
 from ..clip import LOGIT_SCALE, Clip
 from ..precision import autocast
-from ..prompts import ViewPrompts
+from ..prompts import ViewPrompts, Words
 from ..segmenter import Outputs, Segmenter
 
 
@@ -39,9 +39,11 @@ def zero_shot_logits(
     prompts: ViewPrompts, patches: Tensor, view: str, vocabulary: Vocabulary | None = None
 ) -> Tensor:
     """(B, C, h, w): for each class, the score of its best word."""
-    classes = prompts.words(vocabulary)
-    words = tuple(word for synonyms in classes for word in synonyms)
+    return LOGIT_SCALE * best_cosines(prompts, patches, prompts.words(vocabulary), view)
+
+
+def best_cosines(prompts: ViewPrompts, patches: Tensor, classes: Words, view: str) -> Tensor:
     with autocast(patches.device):
-        scores = torch.einsum("bdhw,nd->bnhw", patches, prompts.word_embeddings(words, view))
-    best = [part.amax(1) for part in scores.split([len(synonyms) for synonyms in classes], 1)]
-    return LOGIT_SCALE * torch.stack(best, 1)
+        cosines = torch.einsum("bdhw,nd->bnhw", patches, prompts.word_embeddings(classes, view))
+    groups = cosines.split([len(synonyms) for synonyms in classes], 1)
+    return torch.stack([group.amax(1) for group in groups], 1)

@@ -11,7 +11,7 @@ import torch
 
 from eagle_d2.storage import write_json
 
-from . import geodesic, mask2former, released, step_shares
+from . import ast_step, geodesic, many_files, mask2former, released, step_shares
 from .harness import DEVICE, Row
 
 BENCHMARKS = {
@@ -20,6 +20,9 @@ BENCHMARKS = {
     "fast": mask2former.fast_model,
     "predictor": released.predictor,
     "command": released.command,
+    "vocabulary": released.vocabulary,
+    "ast": ast_step.ast_step,
+    "files": many_files.start_up,
     "dense": geodesic.against_dense,
     "floor": geodesic.against_floor,
     "pca": geodesic.pca,

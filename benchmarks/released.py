@@ -1,5 +1,6 @@
 """The zoo's models, through `Predictor` and through `eagle-d2 predict`."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -25,6 +26,10 @@ _MEASURED_COMMAND = (
     "import sys; from eagle_d2.cli import main; status = main(sys.argv[1:]); "
     "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(status)"
 )
+_NOUNS = (
+    "street", "house", "van", "hedge", "field", "pool", "boat", "tent", "bridge", "wall", "bench",
+    "crane", "tower", "path", "shed",
+)  # fmt: skip
 
 
 def predicting(model: str, height: int, width: int) -> Job:
@@ -42,6 +47,42 @@ def predictor() -> Iterator[Row]:
         seconds = results["ours"].seconds
         title = f"Predictor, {name}, {width}x{height}"
         yield Row(title, f"{seconds:.3f} s", "", "", f"{limit} s", seconds <= limit, results)
+
+
+def vocabulary() -> Iterator[Row]:
+    jobs = {f"{count} names": partial(_naming, count) for count in (7, 150)}
+    results = race(jobs, rounds=2, warm_up=1)
+    few, many = (results[name].seconds for name in jobs)
+    yield Row(
+        "Predictor, open_vocab, 960x540, 150 names",
+        f"{many:.2f} s",
+        f"{few:.2f} s (7 names)",
+        f"{many / few:.2f}x the time",
+        "1.5x",
+        many <= 1.5 * few,
+        results,
+    )
+
+
+def _naming(count: int) -> Job:
+    names = (
+        f"{adjective} {noun}"
+        for adjective in (
+            "red",
+            "white",
+            "blue",
+            "grey",
+            "old",
+            "new",
+            "big",
+            "small",
+            "wet",
+            "dry",
+        )
+        for noun in _NOUNS
+    )
+    predictor = Predictor(classes=[*itertools.islice(names, count - 1), "other"])
+    return partial(predictor, _frame(540, 960))
 
 
 def command() -> Iterator[Row]:

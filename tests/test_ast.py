@@ -100,6 +100,16 @@ def test_an_auto_encoder_starts_at_the_least_loss():
 
 
 @torch.no_grad()
+def test_a_kept_residual_is_added_to_the_decoded_amplitude():
+    coder, amplitudes = AmplitudeAutoEncoder(torch.Size((5, 4, 6)), 3), 3 + torch.rand(8, 5, 16)
+    coder.start_from(amplitudes)
+    own, other = coder.encode(amplitudes), coder.encode(amplitudes.flip(0))
+    expected = coder.decode(other) + amplitudes - coder.decode(own)
+    assert_close(coder.shift(amplitudes, other - own), expected)
+    assert_close(coder.encode(expected), other, atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
 def test_sim_swaps_styles_and_norm_imposes_one(config_file):
     backbone = build_model(
         configure(config_file, AST | {"MODEL.AST.LATENT_DIM": 999})
@@ -213,6 +223,7 @@ def test_the_four_streams_and_the_consistency_check(config_file):
     [
         {"ADAPTATION.METHODS": ("AST", "CrossView", "SelfTraining"), "SOLVER.MICRO_BATCH": 4},
         {"MODEL.AST.SIM_LAYER": "''"},
+        {"MODEL.AST.KEEP_RESIDUAL": True, "MODEL.AST.LATENT_DIM": 2},
         {"MODEL.AST.NORM_LAYER": "''", "SOLVER.AMP.ENABLED": True},
         {
             "MODEL.TIMM.NAME": "convnext_atto",
@@ -246,17 +257,16 @@ def test_c_driving_is_scored_by_condition_on_19_classes(root, tmp_path, overcast
         )
         save(scored / "a-1.jpg", noise(index))
         save(scored / "a-1_train_id.png", blocks(index, 19))
-        save(
-            root
-            / f"c_driving/C-Driving/train/{'open_not_used' if index == 3 else 'compound'}/{weather}/b.jpg",
-            noise(9),
-        )
+        split = "open_not_used" if index == 3 else "compound"
+        save(root / f"c_driving/C-Driving/train/{split}/{weather}/b.jpg", noise(9))
         save(root / f"gta5/images/0000{index}.png", noise(index))
         save(root / f"gta5/labels/0000{index}.png", 7 + blocks(index, 27), palette=True)
     assert [
         len(get_dataset(f"c_driving_{name}").frames(False)) for name in ("train", "val", "open")
     ] == [3, 3, 1]
-    small = dict.fromkeys(("INPUT.CROP.SIZE", "INPUT.MIN_SIZE_TRAIN", "INPUT.MIN_SIZE_TARGET"), (64, 64))
+    small = dict.fromkeys(
+        ("INPUT.CROP.SIZE", "INPUT.MIN_SIZE_TRAIN", "INPUT.MIN_SIZE_TARGET"), (64, 64)
+    )
     small |= {
         "INPUT.MIN_SIZE_TEST": 64,
         "SOLVER.MAX_ITER": 2,

@@ -66,7 +66,8 @@ def test_a_released_file_describes_itself(released, config_file, tmp_path, capsy
     score = json.loads((tmp_path / "run/results.json").read_text())["sem_seg"]["mIoU"]
     stored = release_format.read_release(released)[1]["scores"]["scored"]["mIoU"]
     assert stored == pytest.approx(score, abs=0.01) and score > 80
-    assert "`road`, `tree`, `other`" in released.with_suffix(".md").read_text()
+    card = released.with_suffix(".md").read_text()
+    assert "`road`, `tree`, `other`" in card and "`DetailNet` on `test_resnet`\n" in card
     assert str(tmp_path).encode() not in released.read_bytes()
     cfg = configure(config_file, DETAIL_NET | {"MODEL.WEIGHTS": released})
     assert run(cfg, eval_only=True)["sem_seg"]["mIoU"] == pytest.approx(score, abs=0.5)

@@ -68,15 +68,21 @@ class AST(AdaptationMethod):
                 with torch.no_grad(), inference_context(model):
                     model.outputs(step.target.images, model.target_view)
         elif self.stage == ADAPTATION:
-            swapping = SIMULATE in transforms_of(model).coders
-            streams = [step.source.images, step.target.images] * (2 if swapping else 1)
-            with SWAPPING(swapping):
-                outputs = model.outputs(torch.stack(streams, 1).flatten(0, 1), model.target_view)
-            step.source_outputs, step.target_outputs, *swapped = (
-                {name: part[stream :: len(streams)] for name, part in outputs.items()}
-                for stream in range(len(streams))
+            step.source_outputs, step.target_outputs, *swapped = self.run_streams(
+                model, step.source.images, step.target.images
             )
             self._swapped = (swapped[0], swapped[1]) if swapped else None
+
+    def run_streams(self, model: Segmenter, source: Tensor, target: Tensor) -> list[Outputs]:
+        """The source and the target and, with AST-Sim, each again in the other's style."""
+        swapping = SIMULATE in transforms_of(model).coders
+        streams = [source, target] * (2 if swapping else 1)
+        with SWAPPING(swapping):
+            outputs = model.outputs(torch.stack(streams, 1).flatten(0, 1), model.target_view)
+        return [
+            {name: part[stream :: len(streams)] for name, part in outputs.items()}
+            for stream in range(len(streams))
+        ]
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         model = step.model

@@ -1,4 +1,4 @@
-"""CROVIA (Truong et al. 2023), reconstructed: EAGLE's Eq. 6, measured in the latents of two flows."""
+"""CROVIA (Truong et al. 2023), reconstructed: EAGLE's Eq. 6, measured in two flows' latents."""
 
 import torch
 from detectron2.config import CfgNode

@@ -92,7 +92,7 @@ class DAFormerTraining(AdaptationMethod):
 def feature_distance(
     encoded: Tensor, reference: Tensor, labels: Tensor, things: list[int]
 ) -> Tensor:
-    """The mean distance over the cells that one thing class mostly fills; zero if there are none."""
+    """The mean distance over the cells that one thing class mostly fills; zero if none does."""
     masks = one_hot(labels, max(things) + 1)[:, things]
     cells = (
         F.adaptive_avg_pool2d(masks, (encoded.shape[2], encoded.shape[3])).amax(1) >= _THING_SHARE

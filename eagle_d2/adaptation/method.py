@@ -93,7 +93,7 @@ class AdaptationMethod(nn.Module, ABC):
     def before_step(
         self, model: Segmenter, source: CropStream, target: CropStream, progress: float
     ) -> None:
-        """Called before the step's batches are drawn: the place to begin a stage or set a sampler."""
+        """Called before the batches are drawn: the place to begin a stage or set a sampler."""
 
     def revise(self, step: Step) -> None:
         """Called before any forward pass, to change the step's batches or to supply its outputs."""

@@ -1,4 +1,4 @@
-"""MIC (Hoyer et al. 2023): DAFormer's self-training, and the same labels for a masked target crop."""
+"""MIC (Hoyer et al. 2023): DAFormer's self-training, and the same labels for a masked crop."""
 
 from torch import Tensor
 

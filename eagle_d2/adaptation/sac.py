@@ -88,7 +88,7 @@ class SAC(AdaptationMethod):
 
 
 def random_windows(count: int, views: int) -> Tensor:
-    """(count x views, 3, 3) from a view's coordinates to its crop's. A first view is the whole crop."""
+    """(count x views, 3, 3) from a view's coordinates to its crop's. Each first view is whole."""
     zoom = torch.empty(count, views, 1).uniform_(0.5, 1)
     zoom[:, 0] = 1
     flip = torch.where(torch.rand(count, views, 1) < 0.5, -1, 1)
@@ -110,7 +110,7 @@ def fuse(probabilities: Tensor, windows: Tensor, views: int) -> Tensor:
 
 
 def weighted_labels(probabilities: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
-    """Labels above each class's threshold, which is lower for rare ones, and their focal weights."""
+    """Labels above each class's threshold, lower for rare ones, and their focal weights."""
     confidence, labels = probabilities.max(1)
     peaks = (one_hot(labels, len(prior)) * confidence[:, None]).amax((2, 3))
     thresholds = (0.75 * (1 - (prior / -0.001).exp()) * peaks).clamp(min=0.2)

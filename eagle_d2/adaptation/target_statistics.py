@@ -1,4 +1,4 @@
-"""Target crops pass through the network with no loss: the control for any method that reads them."""
+"""Target crops pass through the network with no loss: the control for methods that read them."""
 
 import torch
 from detectron2.config import CfgNode

@@ -77,4 +77,5 @@ def add_network_keys(cfg: CfgNode) -> None:
     ast.SIM_LAYER = ""  # [l] a layer of the timm model, such as layer1; empty leaves AST-Sim out
     ast.NORM_LAYER = ""  # [l'] a later one; empty leaves AST-Norm out
     ast.LATENT_DIM = 64  # of each channel
+    ast.KEEP_RESIDUAL = False  # add back what the auto-encoder loses; not in the paper
     ast.LEARNING_RATE = 1e-4  # of the auto-encoders

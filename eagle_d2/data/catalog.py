@@ -81,7 +81,7 @@ class Dataset:
     layouts: Sequence[Layout]  # the first one found on disk is used
     view: str = CAR_VIEW
     known_bad: frozenset[str] = frozenset()
-    # Each is also scored alone. A frame has the one that is a folder of its path or starts its name.
+    # Each is also scored alone. A frame's is a folder of its path, or starts its name.
     conditions: tuple[str, ...] = ()
 
     def condition_of(self, image: str) -> str | None:

@@ -34,7 +34,7 @@ class RareClasses:
 
 
 class ClassImportance:
-    """SAC's: any class, and then a frame in proportion to how much of that class it seems to show."""
+    """SAC's: any class, then a frame by how much of that class it seems to show."""
 
     def __init__(self, masses: np.ndarray) -> None:
         """`masses` (frames, C) are mean probabilities."""

@@ -96,7 +96,8 @@ def _split(text: str, source: str) -> list[str]:
     for number, cells in rows.items():
         if len(rows) > 1 and len(cells) > 1:
             raise InputError(
-                f"{source}, line {number}: {', '.join(cells)} could be classes or synonyms. {_SYNTAX}"
+                f"{source}, line {number}: {', '.join(cells)} could be classes or synonyms. "
+                + _SYNTAX
             )
     return [cell for cells in rows.values() for cell in cells]
 

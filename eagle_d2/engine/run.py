@@ -65,7 +65,7 @@ def _read_final_weights(cfg: CfgNode) -> Weights:
 
 @contextmanager
 def _started(cfg: CfgNode, directory: Path, training: bool) -> Iterator[None]:
-    """With the data checked, and logging to the folder. Detectron2 would never let go of the file."""
+    """With the data checked, and logging to the folder. Detectron2 would never close the file."""
     loggers = [logging.getLogger(name) for name in _LOGGERS]
     earlier = [(list(logger.handlers), logger.propagate) for logger in loggers]
     try:

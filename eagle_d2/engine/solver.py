@@ -60,7 +60,7 @@ class Solver:
         return torch.optim.AdamW(groups, fused=True)
 
     def schedule(self, step: int) -> float:
-        """Linear warm-up times polynomial decay. It depends on the step alone, so it has no state."""
+        """Linear warm-up times polynomial decay. It depends on the step alone."""
         first = max(boundary for boundary in self.boundaries if boundary <= step)
         end = min(boundary for boundary in self.boundaries if boundary > step)
         if step == first:

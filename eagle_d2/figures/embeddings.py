@@ -50,7 +50,7 @@ def class_features(
 
 
 def style_codes(name: str, datasets: Sequence[str], count: int) -> tuple[Figure, dict[str, float]]:
-    """Frames by their condition or data set. Also, for each transform, the variance between those."""
+    """Frames by their condition or data set. Also each transform's variance between those."""
     cfg, model = _load(name)
     frames, groups = [], []
     for dataset in map(get_dataset, datasets):

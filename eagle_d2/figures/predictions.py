@@ -17,7 +17,7 @@ _WIDEST = 960  # pixels, so that the figure holds no 4K frames
 def side_by_side(
     models: Sequence[str], frames: Sequence[Frame], words: str | None = None
 ) -> Figure:
-    """A row for each frame. Its label comes last, if it has one and the classes are the models' own."""
+    """A row for each frame. Its label comes last, unless other `classes` are given."""
     masks, names = [], None
     for model in models:
         predictor = Predictor(model, classes=words)

@@ -29,7 +29,7 @@ def fit(image_distances: Tensor, label_distances: Tensor) -> Fit:
 
 
 def premise(cfg: CfgNode, count: int) -> tuple[Figure, dict[str, Fit]]:
-    """On the town's paired views, and on the config's source and test frames, by their true labels."""
+    """On the town's paired views, and on the config's source and test frames, by true labels."""
     classes = ClassSet.from_config(cfg)
     table = np.array([classes.index_of(name) for name in town.CATEGORIES], np.uint8)
     views = (

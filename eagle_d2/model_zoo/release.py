@@ -7,7 +7,8 @@ from typing import Any
 
 import jinja2
 import yaml
-from detectron2.modeling import build_model
+from detectron2.config import CfgNode
+from detectron2.modeling import META_ARCH_REGISTRY, build_model
 
 from eagle_d2.checkpoint import FINAL_NAME
 from eagle_d2.errors import InputError
@@ -33,10 +34,10 @@ def release(run: Path, destination: Path, overwrite: bool = False) -> None:
         raise InputError(f"{run} holds no finished run: it has no {FINAL_NAME}.")
     check_destination(destination, overwrite)
     weights = read_weights(run)
-    tensors, public_checksum = weights.tensors, None
+    cfg, tensors, public_checksum = weights.config(), weights.tensors, None
     trained_with = yaml.safe_load((run / "config.yaml").read_bytes())["MODEL"]["TIMM"]
     if trained_with["FROZEN"] and trained_with["WEIGHTS"] == "pretrained":
-        public = backbone_tensors(build_model(weights.config()).state_dict())
+        public = backbone_tensors(build_model(cfg).state_dict())
         # A frozen backbone may still have been tuned in an earlier run.
         if checksum(public) == checksum(backbone_tensors(tensors)):
             public_checksum = checksum(public)
@@ -49,7 +50,11 @@ def release(run: Path, destination: Path, overwrite: bool = False) -> None:
     }
     write_release(destination, tensors, description)
     card = _TEMPLATES.get_template("card.md.jinja").render(
-        description, file=destination.name, sha256=_sha256(destination)
+        description,
+        file=destination.name,
+        sha256=_sha256(destination),
+        backbone=_backbone_name(cfg),
+        is_open=META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE).is_open(cfg),
     )
     write_text(destination.with_suffix(".md"), card)
 
@@ -77,6 +82,13 @@ def zoo_page() -> str:
 def update_zoo(page: Path) -> None:
     write_json(INDEX_FILE, refreshed_index())
     write_text(page, zoo_page())
+
+
+def _backbone_name(cfg: CfgNode) -> str:
+    model = cfg.MODEL
+    if model.META_ARCHITECTURE in ("DenseCLIP", "ZeroShotCLIP"):
+        return f"CLIP {model.PROMPTS.CLIP_MODEL}"
+    return f"MiT-{model.MIT.SIZE}" if model.BACKBONE.NAME == "MiT" else model.TIMM.NAME
 
 
 def _scores(run: Path) -> dict[str, dict[str, float]]:

@@ -15,7 +15,7 @@ from eagle_d2.geodesic import principal_basis
 from .modes import Mode
 from .precision import autocast
 
-# The batch comes in fours: a source and a target crop, and the two again, to get each other's style.
+# The batch comes in fours: a source and a target crop, and both again in each other's style.
 SWAPPING = Mode(False)
 # Collects the half spectra (B, C, F) that each transform is given, by its name.
 RECORDING: Mode[dict[str, list[Tensor]] | None] = Mode(None)
@@ -95,6 +95,10 @@ class AmplitudeAutoEncoder(nn.Module):
     def decode(self, latents: Tensor) -> Tensor:
         return F.linear(latents, self.decoder.weight.detach(), self.decoder.bias.detach()).relu()
 
+    def shift(self, amplitudes: Tensor, latent_change: Tensor) -> Tensor:
+        """As decoding the changed latent, plus what the auto-encoder would have lost."""
+        return (amplitudes + F.linear(latent_change, self.decoder.weight.detach())).relu()
+
 
 class AmplitudeTransforms(nn.Module):
     """AST-Sim and AST-Norm, hooked to two layers of a model. Either may be left out."""
@@ -106,6 +110,7 @@ class AmplitudeTransforms(nn.Module):
         super().__init__()
         options = cfg.MODEL.AST
         self.learning_rate: float = options.LEARNING_RATE
+        self.residual: bool = options.KEEP_RESIDUAL
         self.stage: Tensor
         self.register_buffer("stage", torch.tensor(Stage.BYPASSED.value))
         layers = {SIMULATE: options.SIM_LAYER, NORMALISE: options.NORM_LAYER}
@@ -139,16 +144,16 @@ class AmplitudeTransforms(nn.Module):
                 RECORDING.value.setdefault(role, []).append(amplitude.detach())
             if self.stage == Stage.BYPASSED:
                 return features
+            own = wanted = coder.encode(amplitude)
             if role == NORMALISE and self.stage == Stage.NORMALISING:
-                new = coder.decode(coder.prototype)
-            else:
-                new = coder.decode(coder.encode(amplitude))
+                wanted = coder.prototype
             if role == SIMULATE and SWAPPING.value:
                 # Only each pair has come this far. Its two styles make four streams of it.
-                spectrum, amplitude, new = (
-                    part.unflatten(0, (-1, 1, 2)) for part in (spectrum, amplitude, new)
+                spectrum, amplitude, own = (
+                    part.unflatten(0, (-1, 1, 2)) for part in (spectrum, amplitude, own)
                 )
-                new = torch.cat([new, new.flip(2)], 1)
+                wanted = torch.cat([own, own.flip(2)], 1)
+            new = coder.shift(amplitude, wanted - own) if self.residual else coder.decode(wanted)
             result = with_amplitude(spectrum, amplitude, new, coder.size[1]).flatten(0, -4)
         return result.to(features.dtype, memory_format=torch.channels_last)
 

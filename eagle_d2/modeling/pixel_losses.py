@@ -31,7 +31,7 @@ def balanced_cross_entropy_and_dice(
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """The mean over labelled pixels. Coarse logits are first enlarged to a quarter of the labels."""
+    """The mean over labelled pixels. Coarse logits are enlarged to a quarter of the labels."""
     logits = logits.float().contiguous()
     if 4 * logits.shape[-1] < labels.shape[-1]:
         logits = F.interpolate(

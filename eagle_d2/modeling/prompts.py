@@ -91,7 +91,7 @@ class ViewPrompts(nn.Module):
 
 
 class LearnedPrompts(ViewPrompts):
-    """[task, task vectors,] start, class vectors, name, view, end. All classes share the vectors."""
+    """[task, task vectors,] start, class vectors, name, view, end. Classes share the vectors."""
 
     def __init__(
         self, cfg: CfgNode, clip: Clip, class_vectors: int, task_vectors: int = 0, task: str = ""

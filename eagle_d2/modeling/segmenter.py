@@ -105,7 +105,7 @@ class Segmenter(nn.Module, ABC):
         # So the losses still see the whole batch, as the cross-view pairs must.
         modes = contextvars.copy_context()
         parts = [
-            checkpoint(partial(modes.run, run), part, use_reentrant=False)
+            checkpoint(modes.run, run, part, use_reentrant=False)
             for part in images.split(self.micro_batch)
         ]
         return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}

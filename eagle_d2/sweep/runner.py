@@ -26,10 +26,8 @@ def run_sweep(sweep: Sweep, directory: Path, labels: Collection[str] | None = No
     every = [run for row in sweep.rows for run in row.runs]
     records = computed_once(lambda: {run.directory: _read_record(run) for run in every})
     rows = [row for row in sweep.rows if labels is None or row.label in labels]
-    problems = []
-    for folder, (row, run) in {
-        run.directory: (row, run) for row in rows for run in row.runs
-    }.items():
+    distinct, problems = {run.directory: (row, run) for row in rows for run in row.runs}, []
+    for folder, (row, run) in distinct.items():
         if records[folder] is None:
             name = f"{row.label}, seed {run.cfg.SEED}"
             print(f"Sweep {sweep.name}: {name}, in {folder}", flush=True)
@@ -75,6 +73,7 @@ def _read_record(run: Run) -> dict[str, Any] | None:
         return None  # it is made again from the final checkpoint
     if changed := [key for key, value in run.settings().items() if stored.get(key, value) != value]:
         raise InputError(
-            f"{run.directory} ran with other defaults of {', '.join(changed)}. Use another --output."
+            f"{run.directory} ran with other defaults of {', '.join(changed)}. "
+            "Use another --output."
         )
     return record

@@ -49,7 +49,7 @@ def encode_image(visual: Any, images: Tensor, drop_path: float = 0) -> ImageEnco
 
 
 def patch_embeddings(visual: Any, images: Tensor) -> Tensor:
-    """(B, width, h, w) that name each patch with no training: ClearCLIP's, or a ResNet's MaskCLIP."""
+    """(B, width, h, w) that name each patch untrained: ClearCLIP, or a ResNet's MaskCLIP."""
     if not is_vit(visual):
         cells = _resnet_stages(visual, images)[-1].permute(0, 2, 3, 1)
         return visual.attnpool.c_proj(visual.attnpool.v_proj(cells)).permute(0, 3, 1, 2)

@@ -151,7 +151,7 @@ def _vit_pyramid(channels: int) -> nn.ModuleList:
     def enlarge() -> nn.Module:
         return nn.ConvTranspose2d(channels, channels, 2, 2)
 
-    scalings = (
+    scalings: tuple[list[nn.Module], ...] = (
         [enlarge(), nn.BatchNorm2d(channels), nn.GELU(), enlarge()],
         [enlarge()],
         [],

@@ -32,7 +32,7 @@ class OpenDetailNet(DetailNet):
         return True
 
     def name_pixels(self, images: Tensor, view: str) -> Tensor:
-        """A name scores exp(CLIP's logit) times the probability of the trained classes that suit it."""
+        """A name scores exp(CLIP's logit) times the probability of its trained kin."""
         trained, count = super().name_pixels(images, view), len(self.vocabulary)
         patches = self.words.clip.embed_patches(images, _CLIP_SCALE)
         with autocast(images.device):

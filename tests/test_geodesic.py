@@ -186,6 +186,15 @@ def test_pca_of_a_long_stream_is_close_to_the_svd():
     assert scipy.linalg.subspace_angles(found, svd_basis(samples, 10)).max() < 0.02
 
 
+def test_many_samples_at_once_make_no_large_gram_matrix(monkeypatch):
+    sizes, eigh = [], torch.linalg.eigh
+    monkeypatch.setattr(torch.linalg, "eigh", lambda gram: sizes.append(len(gram)) or eigh(gram))
+    samples = vectors(2500, 20) * torch.arange(20)
+    found = principal_basis(samples, 3).numpy()
+    assert scipy.linalg.subspace_angles(found, svd_basis(samples, 3)).max() < 1e-7
+    assert max(sizes) < 1100
+
+
 def test_pca_reports_the_true_rank_and_leaves_its_input_alone():
     samples = torch.rand(16, 20_000)
     before = samples.clone()

@@ -5,6 +5,7 @@ from torch import Tensor
 
 # Directions kept beyond the rank asked for, so that late samples can still promote them.
 _SPARE_DIRECTIONS = 32
+_MOST_SAMPLES_AT_ONCE = 1024  # the Gram matrix's decomposition takes cubic time
 
 
 def principal_basis(samples: Tensor, rank: int) -> Tensor:
@@ -34,9 +35,10 @@ class StreamingPCA:
 
     def update(self, samples: Tensor) -> None:
         """Add samples (M, D)."""
-        self._waiting.append(samples.detach().to(torch.promote_types(samples.dtype, torch.float32)))
-        if sum(map(len, self._waiting)) >= self._capacity:
-            self._absorb()
+        for part in samples.detach().split(_MOST_SAMPLES_AT_ONCE):
+            self._waiting.append(part.to(torch.promote_types(part.dtype, torch.float32)))
+            if sum(map(len, self._waiting)) >= self._capacity:
+                self._absorb()
 
     def basis(self) -> Tensor:
         """(D, N) orthonormal columns, strongest first."""

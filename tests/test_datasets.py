@@ -164,10 +164,11 @@ def test_check_data_takes_a_config(config_file, capsys):
 
 def test_a_passed_check_does_not_outlive_a_change(root):
     write_pair(root, "gta5/images/1.png", "gta5/labels/1.png", [7])
-    assert require_sound("gta5_train", ClassSet(), labelled=True)["road"] == 16
+    listing = get_dataset("gta5_train").list_files(labelled=True)
+    assert require_sound("gta5_train", listing, ClassSet())["road"] == 16
     save(root / "gta5/labels/1.png", stripes([77]), palette=True)
     with pytest.raises(InputError, match="unknown label value 77"):
-        require_sound("gta5_train", ClassSet(), labelled=True)
+        require_sound("gta5_train", listing, ClassSet())
 
 
 def prepare_uavid_small():

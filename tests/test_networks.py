@@ -194,7 +194,7 @@ def test_mit_loads_the_weights_of_a_classifier(config_file, tmp_path):
     backbone = build_model(configure(config_file, settings)).backbone.eval()
     images = torch.randint(256, (1, 3, 64, 96))
     expected = published.segformer(backbone.normalise(images)).last_hidden_state
-    assert_close(backbone(images)["res5"].flatten(2).mT, expected)
+    assert_close(backbone(images)["res5"], expected)
 
 
 def test_the_polar_view_is_the_published_mapping_and_maps_back():

@@ -128,7 +128,7 @@ class Segmenter(nn.Module, ABC):
         )
         view = batched_inputs[0].get("view", self.source_view)
         outputs = self.outputs(images.tensor.to(self.device), view)
-        return self.supervised_losses(outputs, labels.tensor.to(self.device))
+        return self.supervised_losses(outputs, labels.tensor.to(self.device, torch.uint8))
 
     def _segment(self, record: dict[str, Any]) -> Tensor:
         image = record["image"]

@@ -203,6 +203,16 @@ def test_the_order_of_the_names_changes_no_mask(config_file, tmp_path, network):
     assert (named[0] == named[1]).all()
 
 
+@pytest.mark.parametrize("network", NETWORKS)
+def test_an_adapted_model_stays_open(config_file, root, tmp_path, network):
+    run(configure(config_file, tiny(network) | UNSEEN))
+    (root / "street").rename(root / "elsewhere")
+    footage, adapted = save(tmp_path / "site/a.png", IMAGE), tmp_path / "adapted.safetensors"
+    arguments = ["--target", footage, "--model", tmp_path / "run", "--output", adapted]
+    assert main(["adapt", *map(str, arguments), "--set", "SOLVER.MAX_ITER", "3"]) == 0
+    assert Predictor(adapted, classes="boat,tree,other")(IMAGE).shape == IMAGE.shape[:2]
+
+
 def test_a_closed_model_takes_only_its_own_names(colour_model, tmp_path, capsys):
     assert (Predictor(colour_model, classes="other,tree")(IMAGE) == (blocks(7, 3) == 1)).all()
     command = [

@@ -6,7 +6,7 @@ from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY
 
 from eagle_d2.data import ClassSet
-from eagle_d2.modeling import EAGLE
+from eagle_d2.modeling import EAGLE, FreeSeg
 
 
 def find_conflicts(cfg: CfgNode) -> Iterator[str]:
@@ -29,6 +29,8 @@ def find_conflicts(cfg: CfgNode) -> Iterator[str]:
         yield "TEST.CACHE_FEATURES needs MODEL.TIMM.FROZEN"
     if cfg.ADAPTATION.METHODS and not cfg.DATASETS.TARGET:
         yield "ADAPTATION.METHODS needs unlabelled frames, but DATASETS.TARGET is empty"
+    if network is FreeSeg and cfg.MODEL.FREESEG.PROMPT_STAGE and not cfg.DATASETS.TRAIN:
+        yield "MODEL.FREESEG.PROMPT_STAGE needs labelled frames, but DATASETS.TRAIN is empty"
     if not network.learns and (cfg.DATASETS.TRAIN or cfg.ADAPTATION.METHODS):
         yield f"{network.__name__} does not learn: empty DATASETS.TRAIN and ADAPTATION.METHODS"
 

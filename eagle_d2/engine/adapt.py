@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from detectron2.modeling import META_ARCH_REGISTRY
 from PIL import Image
 from tqdm import tqdm
 
@@ -32,6 +33,8 @@ def adapt(
 ) -> None:
     """Train in the folder `scratch`, and release the result as `destination`."""
     weights = read_weights(model)
+    if not META_ARCH_REGISTRY.get(weights.config().MODEL.META_ARCHITECTURE).learns:
+        raise InputError(f"{model} has no trained part, so it cannot be adapted.")
     recipe = _recipe(weights) | {
         "MODEL.WEIGHTS": str(weights.path),
         "DATASETS.CUSTOM": [{"NAME": _FOOTAGE, "IMAGES": str(scratch.absolute() / "frames")}],
@@ -54,6 +57,7 @@ def _recipe(weights: Weights) -> dict[str, Any]:
         "SOLVER.MAX_ITER": 300,
         "SOLVER.WARMUP_ITERS": 20,
         "SOLVER.BASE_LR": trained.SOLVER.BASE_LR / 4,
+        "MODEL.FREESEG.PROMPT_STAGE": 0.0,  # its prompts have been learned
     }
     if not trained.MODEL.TIMM.FROZEN:
         recipe["MODEL.TIMM.WEIGHTS"] = "random"  # they are replaced, so nothing is downloaded

@@ -234,6 +234,8 @@ def test_a_closed_model_takes_only_its_own_names(colour_model, tmp_path, capsys)
         "road|street,café,other",
         "\ufeffroad | street\r\n\r\n# a comment\r\ncafé \r\nOther",
         '"road|street",\n"cafe\u0301",\nother,\n',
+        "sep=,\nroad|street\ncafé\nother\n",
+        "```csv\nroad|street,café,other\n```\n",
         "road|street\rcafé\u00a0\rother\t\r",
     ],
 )

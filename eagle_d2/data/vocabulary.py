@@ -81,7 +81,7 @@ def _read(path: Path) -> str:
 def _split(text: str, source: str) -> list[str]:
     rows: dict[int, list[str]] = {}
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-        if line.startswith("#"):
+        if line.startswith(("#", "```", "sep=")):  # a comment, Markdown's fence, Excel's hint
             continue
         if any(mark in ";\t" or unicodedata.category(mark) == "Cc" for mark in line):
             raise InputError(

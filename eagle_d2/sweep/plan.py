@@ -79,7 +79,7 @@ def read_sweep(name: str | Path, directory: Path, overrides: Sequence[str] = ())
             rows[label] = Row(label, [_run(cfg, seed, defaults, directory) for seed in seeds])
     except (InputError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"{path}: {error}") from error
-    return Sweep(path.stem, str(content.get("title", path.stem)), list(rows.values()))
+    return Sweep(path.stem, str(content.get("title") or path.stem), list(rows.values()))
 
 
 def _entries(group: Any, seeds: Any) -> Iterator[tuple[str, str, dict[str, Any], list[int]]]:

@@ -3,13 +3,13 @@ groups:
   - configs:
       Source only: kitti_to_camvid/source_only
       AST: kitti_to_camvid/ast
-    overrides:
-      600 steps: {}
-      1500 steps: {SOLVER.MAX_ITER: 1500}
   - configs:
       AST: kitti_to_camvid/ast
     overrides:
-      random pairs: {ADAPTATION.AST.PAIRS: random}
-      farthest of all: {ADAPTATION.AST.CANDIDATES: 0}
       Sim alone: {MODEL.AST.NORM_LAYER: ""}
       Norm alone: {MODEL.AST.SIM_LAYER: ""}
+      farthest of 8: {ADAPTATION.AST.PAIRS: farthest, ADAPTATION.AST.CANDIDATES: 8}
+      threshold 0.99: {ADAPTATION.AST.THRESHOLD: 0.99}
+      as in the paper:
+        MODEL.AST: {SIM_LAYER: layer1, NORM_LAYER: layer2, LATENT_DIM: 64, KEEP_RESIDUAL: False}
+        ADAPTATION.AST: {STAGES: [0.3, 0.31, 0.55], PAIRS: farthest, THRESHOLD: 0.0}

@@ -4,5 +4,5 @@ MODEL:
   AST: {SIM_LAYER: maxpool, NORM_LAYER: layer1, LATENT_DIM: 2, KEEP_RESIDUAL: True}
 ADAPTATION:
   METHODS: [AST]
-  AST: {STAGES: [0.2, 0.21, 0.25], CANDIDATES: 8, THRESHOLD: 0.8}
+  AST: {STAGES: [0.2, 0.21, 0.25], PAIRS: random, THRESHOLD: 0.8}
 OUTPUT_DIR: output/kitti_to_camvid/ast

@@ -63,7 +63,8 @@ def _step(config: str, batch_size: int, method: str) -> Job:
     assert trainer.target is not None
     trainer.iter = trainer.max_iter - 1
     trainer.methods[method].before_step(trainer.model, trainer.source, trainer.target, 1)
-    batches = [town_batch(batch_size, *trainer.cfg.INPUT.CROP.SIZE, seed) for seed in (0, 100)]
+    height, width = trainer.cfg.INPUT.CROP.SIZE
+    batches = [town_batch(batch_size, height, width, seed) for seed in (0, 100)]
 
     def step() -> None:
         with EventStorage():

@@ -33,8 +33,6 @@ def adapt(
 ) -> None:
     """Train in the folder `scratch`, and release the result as `destination`."""
     weights = read_weights(model)
-    if not META_ARCH_REGISTRY.get(weights.config().MODEL.META_ARCHITECTURE).learns:
-        raise InputError(f"{model} has no trained part, so it cannot be adapted.")
     recipe = _recipe(weights) | {
         "MODEL.WEIGHTS": str(weights.path),
         "DATASETS.CUSTOM": [{"NAME": _FOOTAGE, "IMAGES": str(scratch.absolute() / "frames")}],
@@ -51,6 +49,8 @@ def adapt(
 def _recipe(weights: Weights) -> dict[str, Any]:
     """A student goes on learning from its teacher. Any other model teaches itself."""
     trained = weights.config()
+    if not META_ARCH_REGISTRY.get(trained.MODEL.META_ARCHITECTURE).learns:
+        raise InputError(f"{weights.name} has no trained part, so it cannot be adapted.")
     source = trained.DATASETS.TRAIN if _on_disk(trained.DATASETS.TRAIN) else ()
     recipe = {
         "DATASETS.TRAIN": source,

@@ -19,7 +19,12 @@ dependencies:
   - safetensors
   - tensorboard
   - tqdm
-  - av
+  - av>=17
+  - rasterio
+  - shapely>=2.1
+  - pyproj
+  - pyogrio
+  - filelock
   - jinja2
   - matplotlib-base
   - onnx
@@ -32,3 +37,6 @@ dependencies:
   - ruff
   - mypy
   - types-pyyaml
+  - pip:
+      - pillow-heif
+      - simplejpeg

@@ -9,7 +9,8 @@ from detectron2.utils.events import EventStorage
 from eagle_d2.adaptation import ADAPTATION_REGISTRY, AST
 from eagle_d2.data import CropStream
 from eagle_d2.engine import Trainer
-from eagle_d2.modeling import Outputs, Segmenter
+from eagle_d2.modeling import Segmenter
+from eagle_d2.networks import Outputs
 
 from .harness import Job, Row, race
 from .inputs import benchmark_config, town_batch

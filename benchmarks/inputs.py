@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from detectron2.config import CfgNode
 
+from eagle_d2.classes import ClassSet
 from eagle_d2.config import load_config
-from eagle_d2.data import Batch, ClassSet, town
+from eagle_d2.data import Batch, town
 
 from .harness import DEVICE
 

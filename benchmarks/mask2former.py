@@ -16,7 +16,7 @@ from transformers import Mask2FormerImageProcessor
 
 from eagle_d2.data import Batch
 from eagle_d2.engine import Trainer
-from eagle_d2.modeling.precision import autocast
+from eagle_d2.networks.precision import autocast
 
 from .harness import DEVICE, Contender, Job, Measurement, Row, race, shortlist
 from .inputs import benchmark_config, town_batch

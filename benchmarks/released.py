@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 
 from eagle_d2.data.augmentation import resize
-from eagle_d2.data.video import VideoFrame, writing_video
-from eagle_d2.inference import Predictor
+from eagle_d2.media.video import VideoFrame, writing_video
+from eagle_d2.runtime import Predictor
 
 from .harness import Job, Row, race
 from .inputs import town_frame

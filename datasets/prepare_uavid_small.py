@@ -13,15 +13,16 @@ from pathlib import Path
 from PIL import Image
 from tqdm import tqdm
 
-from eagle_d2.data import ClassSet, Frame, get_dataset
+from eagle_d2.classes import ClassSet
+from eagle_d2.classes.palette import UAVID_COLOURS
+from eagle_d2.data import Frame, get_dataset
 from eagle_d2.data.catalog import datasets_root
-from eagle_d2.data.datasets.uavid import COLOURS
 from eagle_d2.errors import InputError
 
 SIZE = (960, 540)
 DEV_SEQUENCES = {"seq3", "seq6", "seq10", "seq11", "seq14", "seq32"}
-UAVID_CLASSES = ClassSet(tuple(COLOURS), add_other=False)
-PALETTE = [value for colour in COLOURS.values() for value in colour] + [255] * 3 * 248
+UAVID_CLASSES = ClassSet(tuple(UAVID_COLOURS), add_other=False)
+PALETTE = [value for colour in UAVID_COLOURS.values() for value in colour] + [255] * 3 * 248
 
 
 def flat_name(frame: Frame) -> str:

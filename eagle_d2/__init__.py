@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+from .errors import NEEDS_DETECTRON2
+
 __version__ = "0.1.0"
 
 DEFAULT_MODEL = "street_to_uavid/best"
@@ -12,7 +14,7 @@ DEFAULT_OPEN_MODEL = "street_to_uavid/open_vocab"
 _PUBLIC_MODULES = {
     "add_eagle_config": "config",
     "load_config": "config",
-    "Predictor": "inference",
+    "Predictor": "runtime",
     "EAGLE": "modeling",
     "CrossViewAdaptationHook": "engine",
     "Trainer": "engine",
@@ -22,8 +24,12 @@ __all__ = list(_PUBLIC_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "model_zoo":
-        return importlib.import_module(f"{__name__}.{name}")
-    if name not in _PUBLIC_MODULES:
+    if name not in (*_PUBLIC_MODULES, "model_zoo"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_PUBLIC_MODULES[name]}"), name)
+    try:
+        module = importlib.import_module(f"{__name__}.{_PUBLIC_MODULES.get(name, name)}")
+    except ModuleNotFoundError as error:
+        if error.name == "detectron2":
+            error.msg = NEEDS_DETECTRON2
+        raise
+    return module if name == "model_zoo" else getattr(module, name)

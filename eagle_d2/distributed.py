@@ -5,14 +5,17 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from detectron2.utils import comm
 from torch import Tensor
+
+
+def _process_count() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
 class _Gather(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor) -> Tensor:
-        parts = [torch.empty_like(rows) for _ in range(comm.get_world_size())]
+        parts = [torch.empty_like(rows) for _ in range(_process_count())]
         dist.all_gather(parts, rows)
         return torch.cat(parts)
 
@@ -21,12 +24,12 @@ class _Gather(torch.autograd.Function):
         # Every process's loss depends on these rows; DDP later divides by the process count.
         total = gradient.contiguous().clone()
         dist.all_reduce(total)
-        return total.chunk(comm.get_world_size())[comm.get_rank()]
+        return total.chunk(_process_count())[dist.get_rank()]
 
 
 def gather_rows(rows: Tensor) -> Tensor:
     """The rows of all processes, in rank order. Differentiable."""
-    return _Gather.apply(rows.contiguous()) if comm.get_world_size() > 1 else rows
+    return _Gather.apply(rows.contiguous()) if _process_count() > 1 else rows
 
 
 def sum_over_processes(value: Tensor) -> Tensor:
@@ -40,7 +43,7 @@ def mean_over_processes(value: Tensor) -> Tensor:
 
 def computed_once(compute: Callable[[], Any]) -> Any:
     """Run `compute` in the main process and hand its picklable result to all."""
-    result = [compute() if comm.is_main_process() else None]
-    if comm.get_world_size() > 1:
+    result = [compute() if _process_count() == 1 or dist.get_rank() == 0 else None]
+    if _process_count() > 1:
         dist.broadcast_object_list(result)
     return result[0]

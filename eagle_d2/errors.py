@@ -2,9 +2,22 @@
 
 from collections.abc import Sequence
 
+NEEDS_DETECTRON2 = (
+    "This needs Detectron2, which is not installed; only predicting and exporting do without it. "
+    "Run `make env` in a clone of eagle_d2, or install the package `detectron2` from conda-forge "
+    "and then eagle_d2 into that environment."
+)
+
 
 class InputError(Exception):
     """A file or setting that the user can put right. The message names it and the cause."""
+
+
+class WriteError(InputError):
+    """A file could not be written, as on a full disk."""
+
+    def __init__(self, path: object, cause: object) -> None:
+        super().__init__(f"{path} could not be written, and is as it was: {cause}")
 
 
 class Stopped(KeyboardInterrupt):

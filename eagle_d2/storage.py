@@ -7,7 +7,7 @@ import os
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from eagle_d2.errors import InputError, bullet_list
+from eagle_d2.errors import InputError, WriteError, bullet_list
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +28,9 @@ _PARTIAL_PREFIX = ".partial-"
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It replaces `path` only once it is whole and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{_PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
@@ -40,9 +40,10 @@ def atomic_path(path: Path) -> Iterator[Path]:
         cause = error if isinstance(error, OSError | SafetensorError) else error.__context__
         if not isinstance(cause, OSError | SafetensorError):
             raise
-        raise InputError(f"{path} could not be written, and is as it was: {cause}") from error
+        raise WriteError(path, cause) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def remove_partial_files(directory: Path) -> None:

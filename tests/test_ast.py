@@ -15,7 +15,7 @@ from eagle_d2.adaptation import Step
 from eagle_d2.adaptation.parts import styles
 from eagle_d2.data import get_dataset
 from eagle_d2.engine import Trainer, run
-from eagle_d2.modeling.amplitude import (
+from eagle_d2.networks.backbones.amplitude import (
     SWAPPING,
     AmplitudeAutoEncoder,
     Stage,

@@ -24,7 +24,8 @@ from eagle_d2.adaptation import (
 )
 from eagle_d2.adaptation.parts.flow import Flow, negative_log_likelihood
 from eagle_d2.adaptation.parts.perturbations import class_mix_masks, mask_blocks
-from eagle_d2.data import IGNORE, Batch
+from eagle_d2.classes import IGNORE
+from eagle_d2.data import Batch
 from eagle_d2.data.samplers import ClassImportance, RareClasses
 from eagle_d2.engine import Trainer, run
 

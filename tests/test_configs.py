@@ -2,9 +2,9 @@ import math
 
 import pytest
 
-from eagle_d2.config import flatten
 from eagle_d2.data import get_dataset
 from eagle_d2.engine import run
+from eagle_d2.runtime.settings import flatten
 
 from .helpers import (
     CONFIGS,

@@ -9,8 +9,9 @@ import pytest
 from detectron2.data import DatasetCatalog
 from PIL import Image
 
+from eagle_d2.classes import ClassSet
 from eagle_d2.cli import main
-from eagle_d2.data import ClassSet, check_dataset, get_dataset, require_sound
+from eagle_d2.data import check_dataset, get_dataset, require_sound, scored_classes
 from eagle_d2.errors import InputError
 
 from .helpers import REPOSITORY, configure, noise, save
@@ -98,7 +99,7 @@ def test_five_and_eight_classes(root):
     five = ClassSet(("road", "building", "car", "tree", "person"))
     assert frame.read_labels(five)[0, ::4].tolist() == [5, 1, 0, 3, 5, 2, 2, 4]
     cfg = configure(REPOSITORY / "configs/street_to_uavid/supervised_eight_classes.yaml")
-    assert frame.read_labels(ClassSet.from_config(cfg))[0, ::4].tolist() == list(range(8))
+    assert frame.read_labels(scored_classes(cfg))[0, ::4].tolist() == list(range(8))
 
 
 def test_a_blend_of_building_and_tree_is_not_a_person(root):

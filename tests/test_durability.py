@@ -14,9 +14,10 @@ import torch
 from torch.testing import assert_close
 
 from eagle_d2.adaptation import ADAPTATION_REGISTRY
-from eagle_d2.checkpoint import find_checkpoints, read_checkpoint
+from eagle_d2.checkpoint import find_checkpoints
 from eagle_d2.engine import Trainer, hooks
 from eagle_d2.errors import InputError
+from eagle_d2.runtime.checkpoint_format import read_checkpoint
 from eagle_d2.storage import cached_tensors, write_json
 
 from .helpers import DETAIL_NET, FROZEN_VIT, METHOD_NEEDS, configure, final_weights, train, words

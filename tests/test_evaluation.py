@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools import mask as run_length
 
-from eagle_d2.data import ClassSet, get_dataset
+from eagle_d2.classes import ClassSet
+from eagle_d2.data import get_dataset
 from eagle_d2.errors import InputError
 from eagle_d2.evaluation import Scores, SegmentationEvaluator
 from eagle_d2.evaluation.scores import count_confusion

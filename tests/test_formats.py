@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from eagle_d2 import Predictor, checkpoint
-from eagle_d2.config import portable_settings
-from eagle_d2.model_zoo import read_weights, release_format
+from eagle_d2.runtime import read_weights, release_format
+from eagle_d2.runtime.settings import portable_settings
 
 from .helpers import COLOURS, SAMPLE_RUN, SAMPLES, blocks, scores, train
 

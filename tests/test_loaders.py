@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from eagle_d2.data import CropStream, WorkingScale, frame_cache, town
+from eagle_d2.data import CropStream, frame_cache, town
 from eagle_d2.data.augmentation import RandomCrop
+from eagle_d2.runtime.scale import WorkingScale
 
 from .helpers import COLOURS, blocks, configure, noise, save
 

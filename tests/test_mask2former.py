@@ -12,10 +12,10 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 from torchvision.ops import sigmoid_focal_loss
 
-from eagle_d2.modeling.context_interaction import SemanticContextInteraction
-from eagle_d2.modeling.mask2former import MaskCriterion, criterion, merge_queries
-from eagle_d2.modeling.mask2former.deformable_sampling import sample_by_grid, sample_by_lookup
-from eagle_d2.modeling.mask2former.masks import mask_logits
+from eagle_d2.networks.context_interaction import SemanticContextInteraction
+from eagle_d2.networks.mask2former import MaskCriterion, criterion, merge_queries
+from eagle_d2.networks.mask2former.deformable_sampling import sample_by_grid, sample_by_lookup
+from eagle_d2.networks.mask2former.masks import mask_logits
 
 from .helpers import blocks, configure
 

@@ -9,9 +9,9 @@ from PIL import Image
 from torch.testing import assert_close
 
 from eagle_d2.errors import InputError
-from eagle_d2.modeling.clip import Clip
-from eagle_d2.modeling.polar import through_polar_view, unroll
-from eagle_d2.modeling.tiling import Tiling
+from eagle_d2.networks.clip import Clip
+from eagle_d2.networks.polar import through_polar_view, unroll
+from eagle_d2.runtime.tiles import Tiling
 
 from .helpers import DEEPLAB, blocks, configure
 

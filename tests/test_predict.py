@@ -17,10 +17,10 @@ from PIL import Image
 
 from eagle_d2 import Predictor
 from eagle_d2.cli import main
-from eagle_d2.data.footage import Shot
-from eagle_d2.data.video import Video
 from eagle_d2.errors import InputError
-from eagle_d2.inference.layout import plan_destinations
+from eagle_d2.media.footage import Shot
+from eagle_d2.media.video import Video
+from eagle_d2.runtime.layout import plan_destinations
 
 from .helpers import COLOURS, blocks, save, write_video
 

@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from eagle_d2.data import ClassSet, LabelFormat, get_dataset, read_image
+from eagle_d2.classes import ClassSet
+from eagle_d2.data import LabelFormat, get_dataset
 from eagle_d2.errors import InputError
+from eagle_d2.media import read_image
 
 from .helpers import blocks, configure, noise, save
 

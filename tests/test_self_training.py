@@ -12,12 +12,13 @@ from torch.testing import assert_close
 from eagle_d2.adaptation import SelfTraining
 from eagle_d2.adaptation.parts.smoothing import smooth_along_edges
 from eagle_d2.adaptation.parts.teacher import MeanTeacher
-from eagle_d2.data import IGNORE, Batch, CropStream
+from eagle_d2.classes import IGNORE
+from eagle_d2.data import Batch, CropStream
 from eagle_d2.engine import Trainer, run
 from eagle_d2.errors import InputError
-from eagle_d2.modeling.feature_cache import CACHING
-from eagle_d2.modeling.frozen_kernels import FrozenKernels
-from eagle_d2.modeling.pixel_losses import balanced_cross_entropy_and_dice
+from eagle_d2.networks.feature_cache import CACHING
+from eagle_d2.networks.frozen_kernels import FrozenKernels
+from eagle_d2.networks.pixel_losses import balanced_cross_entropy_and_dice
 
 from .helpers import COLOURS, DETAIL_NET, FROZEN_VIT, configure, logged_metrics, save
 

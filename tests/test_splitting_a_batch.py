@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from eagle_d2.adaptation import cross_view
 from eagle_d2.distributed import gather_rows
 from eagle_d2.engine import Trainer, run
-from eagle_d2.modeling.mask2former import criterion
+from eagle_d2.networks.mask2former import criterion
 
 from .helpers import DETAIL_NET, FROZEN_VIT, METHOD_NEEDS, configure
 

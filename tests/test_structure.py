@@ -5,9 +5,9 @@ import re
 import subprocess
 import sys
 
-from eagle_d2.config import flatten
 from eagle_d2.config.loading import default_config
 from eagle_d2.config.validation import unused_settings
+from eagle_d2.runtime.settings import flatten
 
 from .helpers import REPOSITORY, blocks, logged_metrics, noise, save, scores
 

@@ -9,9 +9,9 @@ from detectron2.modeling import build_model
 
 from eagle_d2.adaptation import build_methods
 from eagle_d2.cli import main
-from eagle_d2.config import flatten
 from eagle_d2.data import get_dataset
 from eagle_d2.engine import Trainer
+from eagle_d2.runtime.settings import flatten
 from eagle_d2.sweep import read_sweep
 
 from .helpers import DETAIL_NET, RANDOM_WEIGHTS, REPOSITORY, words, write_paper_datasets

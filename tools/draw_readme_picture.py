@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from eagle_d2 import Predictor
-from eagle_d2.data import class_palette, town
+from eagle_d2.classes import class_palette
+from eagle_d2.data import town
 
 PANEL, MARGIN, TITLE = (320, 240), 6, 28
 
@@ -19,8 +20,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="output/demo")
     predictor = Predictor(parser.parse_args().model)
-    classes = predictor.model.classes
-    palette = class_palette(classes)
+    classes = predictor.network.classes
+    palette = class_palette(classes.names)
     street, air = (town.render_view(2003, view) for view in ("car", "drone"))
     indices = np.array([classes.index_of(name) for name in town.CATEGORIES])
     panels = {

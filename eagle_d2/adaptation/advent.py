@@ -3,7 +3,7 @@
 from detectron2.config import CfgNode
 from torch import Tensor, nn
 
-from eagle_d2.modeling import Outputs
+from eagle_d2.networks import Outputs
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
 from .parts.discriminator import Discriminator, self_information

@@ -9,13 +9,15 @@ from detectron2.config import CfgNode
 from detectron2.evaluation import inference_context
 from torch import Tensor
 
-from eagle_d2.data import IGNORE, CropStream
+from eagle_d2.classes import IGNORE
+from eagle_d2.data import CropStream
 from eagle_d2.data.samplers import Partners
 from eagle_d2.distributed import computed_once, gather_rows
 from eagle_d2.errors import InputError
-from eagle_d2.modeling import Outputs, Segmenter
-from eagle_d2.modeling.amplitude import NORMALISE, RECORDING, SIMULATE, SWAPPING, Stage
-from eagle_d2.modeling.pixel_losses import surprise
+from eagle_d2.modeling import Segmenter
+from eagle_d2.networks import Outputs
+from eagle_d2.networks.backbones.amplitude import NORMALISE, SIMULATE, Stage, Styles
+from eagle_d2.networks.pixel_losses import surprise
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
 from .parts.styles import mine_partners, style_latents, transforms_of
@@ -55,18 +57,18 @@ class AST(AdaptationMethod):
             source.sampler = Partners(target, self.partners.numpy())
 
     def revise(self, step: Step) -> None:
-        model = step.model
+        model, recording = step.model, Styles(spectra=self._amplitudes)
         if self.stage == AUTO_ENCODERS:
             step.supervised = False
-            with RECORDING(self._amplitudes), torch.no_grad(), inference_context(model):
-                model.outputs(
-                    torch.cat([step.source.images, step.target.images]), model.target_view
-                )
+            images = torch.cat([step.source.images, step.target.images])
+            with torch.no_grad(), inference_context(model):
+                model.outputs(images, model.target_view, styles=recording)
         elif self.stage == PRE_ADAPTATION:
-            with RECORDING(self._amplitudes):
-                step.source_outputs = model.outputs(step.source.images, step.source_view)
-                with torch.no_grad(), inference_context(model):
-                    model.outputs(step.target.images, model.target_view)
+            step.source_outputs = model.outputs(
+                step.source.images, step.source_view, styles=recording
+            )
+            with torch.no_grad(), inference_context(model):
+                model.outputs(step.target.images, model.target_view, styles=recording)
         elif self.stage == ADAPTATION:
             step.source_outputs, step.target_outputs, *swapped = self.run_streams(
                 model, step.source.images, step.target.images
@@ -77,8 +79,8 @@ class AST(AdaptationMethod):
         """The source and the target and, with AST-Sim, each again in the other's style."""
         swapping = SIMULATE in transforms_of(model).coders
         streams = [source, target] * (2 if swapping else 1)
-        with SWAPPING(swapping):
-            outputs = model.outputs(torch.stack(streams, 1).flatten(0, 1), model.target_view)
+        images = torch.stack(streams, 1).flatten(0, 1)
+        outputs = model.outputs(images, model.target_view, styles=Styles(swap=swapping))
         return [
             {name: part[stream :: len(streams)] for name, part in outputs.items()}
             for stream in range(len(streams))
@@ -109,9 +111,10 @@ class AST(AdaptationMethod):
         self, model: Segmenter, source: CropStream, target: CropStream
     ) -> None:
         crops = [stream[position].images for stream in (source, target) for position in range(8)]
-        with RECORDING({}) as recorded, inference_context(model):
-            model.outputs(torch.stack(crops).to(model.device), model.target_view)
-        for role, amplitudes in (recorded or {}).items():
+        images, spectra = torch.stack(crops).to(model.device), dict[str, list[Tensor]]()
+        with inference_context(model):
+            model.outputs(images, model.target_view, styles=Styles(spectra=spectra))
+        for role, amplitudes in spectra.items():
             # All processes must start from the very same weights.
             first = gather_rows(torch.cat(amplitudes)[None])[0]
             transforms_of(model).coders[role].start_from(first)

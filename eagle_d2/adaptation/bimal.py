@@ -3,9 +3,9 @@
 from detectron2.config import CfgNode
 from torch import Tensor
 
-from eagle_d2.data import ClassSet
+from eagle_d2.data import trained_classes
 from eagle_d2.errors import InputError
-from eagle_d2.modeling.pixel_losses import one_hot
+from eagle_d2.networks.pixel_losses import one_hot
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
 from .parts.flow import Flow, negative_log_likelihood
@@ -20,7 +20,7 @@ class BiMaL(AdaptationMethod):
         if not self.start:
             raise InputError("ADAPTATION.BIMAL.START must be above 0: the flow trains until then.")
         self.options = cfg.ADAPTATION.BIMAL
-        self.flow = Flow(cfg, len(ClassSet.for_training(cfg)))
+        self.flow = Flow(cfg, len(trained_classes(cfg)))
 
     def early_losses(self, step: Step) -> dict[str, Tensor]:
         labels = one_hot(step.source.labels, len(step.model.classes))

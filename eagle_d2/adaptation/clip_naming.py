@@ -8,14 +8,15 @@ import torch
 from detectron2.config import CfgNode
 from torch import Tensor
 
-from eagle_d2.data import IGNORE, ClassSet
+from eagle_d2.classes import IGNORE
+from eagle_d2.data import trained_classes
 from eagle_d2.data.augmentation import PADDING_COLOUR
 from eagle_d2.errors import InputError
-from eagle_d2.modeling import ViewPrompts
-from eagle_d2.modeling.clip import Clip
-from eagle_d2.modeling.feature_cache import CACHING
-from eagle_d2.modeling.meta_arch.zero_shot_clip import zero_shot_logits
-from eagle_d2.modeling.pixel_losses import resized
+from eagle_d2.networks import ViewPrompts
+from eagle_d2.networks.pixel_losses import resized
+from eagle_d2.networks.zero_shot_clip import zero_shot_logits
+from eagle_d2.runtime.assembly import build_wording
+from eagle_d2.runtime.settings import flatten
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
 
@@ -27,8 +28,8 @@ class ClipNaming(AdaptationMethod):
         if not (cfg.DATASETS.UNSEEN and cfg.DATASETS.UNSEEN_NAMES_KNOWN):
             raise InputError("ClipNaming needs DATASETS.UNSEEN, and UNSEEN_NAMES_KNOWN True.")
         self.threshold: float = cfg.ADAPTATION.CLIP_NAMING.THRESHOLD
-        self.prompts = ViewPrompts(cfg, Clip.from_config(cfg))
-        names = ClassSet.for_training(cfg).names
+        names = trained_classes(cfg).names
+        self.prompts = ViewPrompts(build_wording(flatten(cfg)), names)
         self.unseen = [names.index(name) for name in cfg.DATASETS.UNSEEN]
 
     def reads_target(self, progress: float) -> bool:
@@ -36,8 +37,8 @@ class ClipNaming(AdaptationMethod):
 
     def revise(self, step: Step) -> None:
         source = step.source
-        with CACHING(step.source_recurs), step.model.autocast():
-            patches = self.prompts.clip.embed_patches(source.images)
+        with step.model.autocast():
+            patches = self.prompts.clip.embed_patches(source.images, cached=step.source_recurs)
         logits = zero_shot_logits(self.prompts, patches, step.model.source_view)
         probabilities = resized(logits.softmax(1)[:, self.unseen], source.images)
         confidence, choice = probabilities.max(1)

@@ -20,7 +20,7 @@ from eagle_d2.distributed import computed_once, gather_rows
 from eagle_d2.errors import InputError
 from eagle_d2.geodesic import Euclidean, GeodesicFlow, Metric, StreamingPCA, principal_basis
 from eagle_d2.modeling import Segmenter
-from eagle_d2.modeling.pixel_losses import one_hot
+from eagle_d2.networks.pixel_losses import one_hot
 from eagle_d2.storage import cached_tensors
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step

@@ -4,10 +4,10 @@ import torch
 from detectron2.config import CfgNode
 from torch import Tensor
 
-from eagle_d2.data import Batch, ClassSet
+from eagle_d2.data import Batch, trained_classes
 from eagle_d2.distributed import gather_rows
 from eagle_d2.errors import InputError
-from eagle_d2.modeling.pixel_losses import one_hot
+from eagle_d2.networks.pixel_losses import one_hot
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
 from .parts.flow import Flow
@@ -21,7 +21,7 @@ class CROVIA(AdaptationMethod):
         if not self.start:
             raise InputError("ADAPTATION.CROVIA.START must be above 0: the flows train until then.")
         self.options = cfg.ADAPTATION.CROVIA
-        self.class_count = len(ClassSet.for_training(cfg))
+        self.class_count = len(trained_classes(cfg))
         self.image_flow, self.label_flow = Flow(cfg, 3), Flow(cfg, self.class_count)
 
     def early_losses(self, step: Step) -> dict[str, Tensor]:

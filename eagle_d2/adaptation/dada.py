@@ -8,8 +8,9 @@ from torch import Tensor
 
 from eagle_d2.data import CropStream, get_dataset
 from eagle_d2.errors import InputError, bullet_list
-from eagle_d2.modeling import Outputs, Segmenter
-from eagle_d2.modeling.pixel_losses import resized
+from eagle_d2.modeling import Segmenter
+from eagle_d2.networks import Outputs
+from eagle_d2.networks.pixel_losses import resized
 
 from .advent import AdvEnt
 from .method import ADAPTATION_REGISTRY, Step

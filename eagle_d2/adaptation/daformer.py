@@ -2,15 +2,18 @@
 
 import torch
 from detectron2.config import CfgNode
+from detectron2.modeling import build_model
 from torch import Tensor
 from torch.nn import functional as F
 
-from eagle_d2.data import IGNORE, ClassSet, CropStream
+from eagle_d2.classes import IGNORE
+from eagle_d2.data import CropStream, trained_classes
 from eagle_d2.data.samplers import RareClasses, class_pixels
 from eagle_d2.distributed import computed_once, mean_over_processes
 from eagle_d2.errors import InputError
 from eagle_d2.modeling import Segmenter
-from eagle_d2.modeling.pixel_losses import one_hot, resized, resized_labels, surprise
+from eagle_d2.networks.backbones.backbone import backbones_of
+from eagle_d2.networks.pixel_losses import one_hot, resized, resized_labels, surprise
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
 from .parts.perturbations import class_mix_masks, distort_colours
@@ -24,7 +27,7 @@ class DAFormerTraining(AdaptationMethod):
     def __init__(self, cfg: CfgNode) -> None:
         super().__init__(cfg.ADAPTATION.DAFORMER.START)
         self.cfg, self.options = cfg, cfg.ADAPTATION.DAFORMER
-        names = ClassSet.for_training(cfg).names
+        names = trained_classes(cfg).names
         self.things = [index for index, name in enumerate(names) if name in self.options.THINGS]
         self.teacher = MeanTeacher()
         self.updates = 0
@@ -41,8 +44,8 @@ class DAFormerTraining(AdaptationMethod):
             source.sampler = sampler
         if options.FEATURE_DISTANCE_WEIGHT and self.things and not self.cfg.MODEL.TIMM.FROZEN:
             torch.manual_seed(self.cfg.SEED)  # random weights must be the same after a resume
-            backbone = type(model.get_submodule("backbone"))(self.cfg)
-            if getattr(backbone, "pyramid", None) is not None:
+            backbone = build_model(self.cfg).backbone
+            if any(part.learns_levels for part in backbones_of(backbone)):
                 raise InputError(
                     "A plain ViT's learned pyramid has no pretrained features to stay close to. "
                     "Set ADAPTATION.DAFORMER.FEATURE_DISTANCE_WEIGHT 0.0."

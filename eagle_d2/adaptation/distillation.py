@@ -8,14 +8,15 @@ from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
-from eagle_d2.data import ClassSet, CropStream, Frame, LabelFormat
-from eagle_d2.data.spacing import evenly_spaced
+from eagle_d2.classes import IGNORE
+from eagle_d2.data import CropStream, Frame, LabelFormat, trained_classes
 from eagle_d2.data.streams import labelled_crop
 from eagle_d2.distributed import computed_once
 from eagle_d2.errors import InputError
-from eagle_d2.inference import Predictor
-from eagle_d2.model_zoo import read_weights
 from eagle_d2.modeling import Segmenter
+from eagle_d2.runtime import Predictor, read_weights
+from eagle_d2.runtime.scale import AS_FRAME
+from eagle_d2.spacing import evenly_spaced
 from eagle_d2.storage import atomic_path, cache_path, checksum, files_digest
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
@@ -34,20 +35,20 @@ class Distillation(AdaptationMethod):
         self.options = cfg.ADAPTATION.DISTILLATION
         if not self.options.TEACHER:
             raise InputError("Distillation needs a model in ADAPTATION.DISTILLATION.TEACHER.")
-        teacher, names = read_weights(self.options.TEACHER), list(ClassSet.for_training(cfg).names)
+        teacher, names = read_weights(self.options.TEACHER), list(trained_classes(cfg).names)
         if teacher.classes != names:
             raise InputError(
                 f"The teacher {teacher.name} has the classes {teacher.classes}, "
                 f"but the config has {names}."
             )
-        self._teacher_key = (checksum(teacher.tensors), teacher.public_checksum, teacher.settings)
+        self._teacher_key = (checksum(teacher.tensors), teacher.backbone_checksum, teacher.settings)
         self._teacher_settings = {"MODEL.DEVICE": cfg.MODEL.DEVICE}
         self._crop = labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TARGET)
 
     def prepare(self, model: Segmenter, source: CropStream, target: CropStream) -> None:
         images = [frame.image for frame in evenly_spaced(target.frames, self.options.FRAMES)]
         masks = computed_once(lambda: self._masks(images))
-        label_format = LabelFormat.from_names(model.classes.names)
+        label_format = LabelFormat.from_names(model.classes.names, ignored=[IGNORE])
         target.frames = [
             Frame(image, str(mask), label_format) for image, mask in zip(images, masks, strict=True)
         ]
@@ -64,7 +65,7 @@ class Distillation(AdaptationMethod):
         }
         if missing := [image for image, path in masks.items() if not path.exists()]:
             logger.info("%s labels %d frames", self.options.TEACHER, len(missing))
-            teacher = Predictor(self.options.TEACHER, settings=self._teacher_settings)
+            teacher = Predictor(self.options.TEACHER, AS_FRAME, self._teacher_settings)
             for image in tqdm(missing, desc="Labelling", unit="frame", leave=False, disable=None):
                 with atomic_path(masks[image]) as path:
                     Image.fromarray(teacher(image)).save(path)

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from eagle_d2.data import Batch, CropStream
 from eagle_d2.errors import InputError
-from eagle_d2.modeling import Outputs, Segmenter
-from eagle_d2.modeling.feature_cache import CACHING
+from eagle_d2.modeling import Segmenter
+from eagle_d2.networks import Outputs
 
 ADAPTATION_REGISTRY = Registry("ADAPTATION")
 
@@ -46,8 +46,7 @@ class Step:
 
     @cached_property
     def source_outputs(self) -> Outputs:
-        with CACHING(self.source_recurs):
-            return self.model.outputs(self.source.images, self.source_view)
+        return self.model.outputs(self.source.images, self.source_view, self.source_recurs)
 
     @cached_property
     def source_probabilities(self) -> Tensor:
@@ -55,8 +54,7 @@ class Step:
 
     @cached_property
     def target_outputs(self) -> Outputs:
-        with CACHING(self.target_recurs):
-            return self.model.outputs(self.target.images, self.model.target_view)
+        return self.model.outputs(self.target.images, self.model.target_view, self.target_recurs)
 
     @cached_property
     def target_probabilities(self) -> Tensor:
@@ -64,8 +62,7 @@ class Step:
 
     @torch.no_grad()
     def target_outputs_of(self, teacher: Segmenter) -> Outputs:
-        with CACHING(self.target_recurs):
-            return teacher.outputs(self.target.images, teacher.target_view)
+        return teacher.outputs(self.target.images, teacher.target_view, self.target_recurs)
 
 
 class AdaptationMethod(nn.Module, ABC):

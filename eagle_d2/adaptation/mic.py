@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from eagle_d2.modeling.pixel_losses import surprise
+from eagle_d2.networks.pixel_losses import surprise
 
 from .daformer import DAFormerTraining
 from .method import ADAPTATION_REGISTRY, Step

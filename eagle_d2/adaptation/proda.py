@@ -8,11 +8,13 @@ from detectron2.config import CfgNode
 from detectron2.modeling import build_model
 from torch import Tensor
 
-from eagle_d2.data import IGNORE, Batch, CropStream
+from eagle_d2.classes import IGNORE
+from eagle_d2.data import Batch, CropStream
 from eagle_d2.distributed import computed_once, sum_over_processes
 from eagle_d2.errors import InputError
-from eagle_d2.modeling import Outputs, Segmenter
-from eagle_d2.modeling.pixel_losses import one_hot, resized, resized_labels, surprise
+from eagle_d2.modeling import Segmenter
+from eagle_d2.networks import Outputs
+from eagle_d2.networks.pixel_losses import one_hot, resized, resized_labels, surprise
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
 from .parts.discriminator import Discriminator

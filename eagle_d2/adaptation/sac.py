@@ -5,11 +5,12 @@ from detectron2.config import CfgNode
 from torch import Tensor
 from torch.nn import functional as F
 
-from eagle_d2.data import IGNORE, ClassSet, CropStream
+from eagle_d2.classes import IGNORE
+from eagle_d2.data import CropStream, trained_classes
 from eagle_d2.data.samplers import ClassImportance
 from eagle_d2.distributed import computed_once, mean_over_processes
 from eagle_d2.modeling import Segmenter
-from eagle_d2.modeling.pixel_losses import one_hot, surprise
+from eagle_d2.networks.pixel_losses import one_hot, surprise
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
 from .parts.perturbations import distort_colours
@@ -30,7 +31,7 @@ class SAC(AdaptationMethod):
         self.options = cfg.ADAPTATION.SAC
         self.teacher = MeanTeacher()
         self.prior: Tensor
-        self.register_buffer("prior", torch.zeros(len(ClassSet.for_training(cfg))))
+        self.register_buffer("prior", torch.zeros(len(trained_classes(cfg))))
         self.masses: Tensor | None = None  # (target frames, C) mean probabilities at START
         self.steps = 0
 

@@ -4,9 +4,10 @@ import torch
 from detectron2.config import CfgNode
 from torch import Tensor
 
-from eagle_d2.data import IGNORE, Batch, ClassSet
+from eagle_d2.classes import IGNORE
+from eagle_d2.data import Batch, trained_classes
 from eagle_d2.modeling import Segmenter
-from eagle_d2.modeling.pixel_losses import surprise
+from eagle_d2.networks.pixel_losses import surprise
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
 from .parts.smoothing import smooth_along_edges
@@ -20,7 +21,7 @@ class SelfTraining(AdaptationMethod):
         self.options = options = cfg.ADAPTATION.SELF_TRAINING
         self.needs_source = options.START > 0 or not cfg.MODEL.WEIGHTS
         self.teacher = MeanTeacher()
-        names = ClassSet.for_training(cfg).names
+        names = trained_classes(cfg).names
         unsmoothed = torch.tensor([name in options.UNSMOOTHED_CLASSES for name in names])
         self.unsmoothed: Tensor
         self.register_buffer("unsmoothed", unsmoothed, persistent=False)

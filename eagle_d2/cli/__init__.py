@@ -1,12 +1,11 @@
 """The `eagle-d2` command. Commands import their heavy parts when run, so that help is instant."""
 
 import argparse
-import importlib.util
 import sys
 from collections.abc import Sequence
 
 from eagle_d2 import __version__
-from eagle_d2.errors import InputError, Stopped
+from eagle_d2.errors import NEEDS_DETECTRON2, InputError, Stopped
 
 from . import adapt, check_data, export, plot, predict, release, sweep, train
 
@@ -33,12 +32,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)
     options = parser.parse_args(arguments)
-    if importlib.util.find_spec("detectron2") is None:
-        return _fail("Detectron2 is not installed. `make env` builds an environment that has it.")
     try:
         return options.execute(options)
     except (InputError, OSError) as error:
         return _fail(str(error))
+    except ModuleNotFoundError as error:
+        if error.name != "detectron2":
+            raise
+        return _fail(NEEDS_DETECTRON2)
     except Stopped as stop:
         print(stop, file=sys.stderr)
         return stop.status

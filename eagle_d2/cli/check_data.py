@@ -22,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from eagle_d2.data import ClassSet, check_dataset, get_dataset
+    from eagle_d2.classes import ClassSet
+    from eagle_d2.data import check_dataset, get_dataset, scored_classes
 
     if not (options.dataset or options.config_file):
         raise InputError("Give --dataset or --config-file.")
@@ -31,7 +32,7 @@ def execute(options: argparse.Namespace) -> int:
         from eagle_d2.config import load_config
 
         cfg = load_config(options.config_file)
-        classes = ClassSet.from_config(cfg)
+        classes = scored_classes(cfg)
         labelled = dict.fromkeys(cfg.DATASETS.TARGET, False)
         labelled |= dict.fromkeys((*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST), True)
     if options.dataset:

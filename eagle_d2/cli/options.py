@@ -37,12 +37,16 @@ def add_settings_option(parser: argparse.ArgumentParser, purpose: str) -> None:
     )
 
 
+def scale(text: str) -> float | str:
+    return text if text == "frame" else float(text)
+
+
 def add_scale_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scale",
-        type=float,
-        help="resize frames by this factor; 1 keeps their resolution, as maps stitched from many "
-        "frames need (default: to the model's own short edge)",
+        type=scale,
+        help="resize pictures by this factor; 1 keeps their resolution, and `frame` takes each as "
+        "one camera frame (default: found from the picture and its tags)",
     )
 
 

@@ -74,7 +74,7 @@ def _predictions(options: argparse.Namespace) -> Any:
     """Several models' masks side by side (Figures 4 to 6)."""
     from eagle_d2 import figures
     from eagle_d2.data import get_dataset
-    from eagle_d2.data.spacing import evenly_spaced
+    from eagle_d2.spacing import evenly_spaced
 
     dataset = get_dataset(options.dataset)
     frames = evenly_spaced(dataset.frames(dataset.has_labels), options.frames)

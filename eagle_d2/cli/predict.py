@@ -1,13 +1,18 @@
-"""Segment images, folders of them, and videos."""
+"""Segment photos, maps, videos, and folders of them."""
 
 import argparse
+import os
+import signal
 import sys
+from collections import Counter
 from pathlib import Path
 
-from eagle_d2.allocator import reuse_freed_memory
-from eagle_d2.errors import InputError, bullet_list
+from eagle_d2.allocator import importing_quickly, reuse_freed_memory
+from eagle_d2.errors import InputError, Stopped, WriteError, bullet_list
 
 from .options import add_model_options, add_output_options, add_scale_option
+
+_GOING_ON = "What is finished is kept, and the same command goes on from there."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,31 +23,75 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--save",
         nargs="+",
-        choices=("ids", "colour", "overlay", "uavid"),
-        default=("ids", "colour", "overlay"),
-        help="the pictures to write; uavid is that benchmark's submission layout "
-        "(default: ids colour overlay)",
+        metavar="KIND",
+        help="what to write: ids, colour, overlay, polygons, or uavid, which is that benchmark's "
+        "submission layout (default: ids colour overlay)",
     )
     parser.add_argument(
         "--video-frames", action="store_true", help="write them for each frame of a video too"
     )
+    parser.add_argument(
+        "--area",
+        type=Path,
+        metavar="FILE",
+        help="polygons, as GeoJSON, GeoPackage, shapefile or KML, to which a map's work and sums "
+        "are limited",
+    )
+    parser.add_argument(
+        "--bands",
+        nargs="+",
+        type=int,
+        metavar="N",
+        help="a raster's red, green and blue bands, or its one grey band, counted from 1",
+    )
+    parser.add_argument(
+        "--colour",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("CLASS", "COLOUR"),
+        help="show a class in a colour such as blue or '#0080ff'",
+    )
 
 
 def execute(options: argparse.Namespace) -> int:
-    from eagle_d2.inference import Predictor
-    from eagle_d2.inference.folders import FolderJob
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Apple's GPU lacks a few operators
+    with importing_quickly():
+        from eagle_d2.runtime import Predictor
+        from eagle_d2.runtime.job import FolderJob
+        from eagle_d2.runtime.request import Request
 
     reuse_freed_memory()
-    job = FolderJob(
-        options.inputs, options.output, options.save, options.video_frames, options.overwrite
+    request = Request(
+        options.save,
+        options.video_frames,
+        options.area,
+        options.bands,
+        dict(options.colour),
+        options.overwrite,
     )
+    job = FolderJob(options.inputs, options.output, request)
     if skipped := [str(path) for path in job.footage.skipped]:
         print(f"Skipping what is no image or video:{bullet_list(skipped, 3)}", file=sys.stderr)
     predictor = Predictor(options.model, options.scale, dict(options.settings), options.classes)
-    if problems := job.run(predictor):
+    try:
+        outcome = job.run(predictor)
+    except KeyboardInterrupt:
+        raise Stopped(f"Stopped. {_GOING_ON}", signal.SIGINT) from None
+    except WriteError as error:
+        raise InputError(f"{error}\n{_GOING_ON}") from error
+
+    # A map has told its own, before its long run.
+    scales = Counter(entry.scale for entry in outcome.segmented if not entry.is_map)
+    if lines := [f"{count} file(s): {scale}" for scale, count in scales.most_common()]:
+        print(bullet_list(lines, 5).strip().replace("\n  ", "\n"))
+    before = f", where {outcome.done_before} were done already" if outcome.done_before else ""
+    print(
+        f"Segmented {len(outcome.segmented)} file(s) into {options.output}{before}. "
+        f"To see them, open {options.output / 'index.html'}"
+    )
+    if problems := outcome.problems:
         raise InputError(
-            f"These could not be segmented. The rest are in {options.output}."
-            + bullet_list(problems, len(problems))
+            f"These could not be segmented, or only in part:{bullet_list(problems, len(problems))}"
         )
-    print(f"Segmented {len(job.destinations)} file(s) into {options.output}")
     return 0

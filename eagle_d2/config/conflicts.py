@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY
 
-from eagle_d2.data import ClassSet
-from eagle_d2.modeling import EAGLE, FreeSeg
+from eagle_d2.classes import ClassSet
+from eagle_d2.data import scored_classes
+from eagle_d2.networks import EAGLE, FreeSeg
 
 
 def find_conflicts(cfg: CfgNode) -> Iterator[str]:
     """Among settings that are each sound."""
-    classes, head = ClassSet.from_config(cfg), cfg.MODEL.MASK_FORMER
+    classes, head = scored_classes(cfg), cfg.MODEL.MASK_FORMER
     network = META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE)
     yield from _vocabulary_conflicts(cfg, classes, network.is_open(cfg))
     if cfg.MODEL.SEM_SEG_HEAD.NUM_CLASSES not in (-1, len(classes)):
@@ -29,7 +30,7 @@ def find_conflicts(cfg: CfgNode) -> Iterator[str]:
         yield "TEST.CACHE_FEATURES needs MODEL.TIMM.FROZEN"
     if cfg.ADAPTATION.METHODS and not cfg.DATASETS.TARGET:
         yield "ADAPTATION.METHODS needs unlabelled frames, but DATASETS.TARGET is empty"
-    if network is FreeSeg and cfg.MODEL.FREESEG.PROMPT_STAGE and not cfg.DATASETS.TRAIN:
+    if issubclass(network, FreeSeg) and cfg.MODEL.FREESEG.PROMPT_STAGE and not cfg.DATASETS.TRAIN:
         yield "MODEL.FREESEG.PROMPT_STAGE needs labelled frames, but DATASETS.TRAIN is empty"
     if not network.learns and (cfg.DATASETS.TRAIN or cfg.ADAPTATION.METHODS):
         yield f"{network.__name__} does not learn: empty DATASETS.TRAIN and ADAPTATION.METHODS"

@@ -6,7 +6,7 @@ import torch
 from detectron2.config import CfgNode
 
 import eagle_d2.modeling  # noqa: F401  (so that `build_model` finds the networks that configs name)
-from eagle_d2.data.classes import SIX_CLASSES
+from eagle_d2.classes import SIX_CLASSES
 
 from .method_keys import add_method_keys
 from .network_keys import add_network_keys
@@ -55,6 +55,7 @@ def add_eagle_config(cfg: CfgNode) -> None:
 
     cfg.TEST.TILE_SIZE = 0  # pixels, after scaling; 0 predicts a frame whole
     cfg.TEST.TILE_OVERLAP = 0.25
+    cfg.TEST.PIXEL_METRES = 0.1  # the ground that a pixel covers when the model looks at a map
     cfg.TEST.CLASS_WORDS = ()  # to score an open network on other words: "a|b" for each class
     cfg.TEST.POLAR = False  # segment the target view's tiles as unrolled strips
     cfg.TEST.CACHE_FEATURES = False  # as MODEL.TIMM.CACHE_FEATURES, for many runs on one test set

@@ -11,22 +11,11 @@ from detectron2.utils.file_io import PathManager
 
 from eagle_d2.data import register_custom_datasets
 from eagle_d2.errors import InputError, bullet_list
+from eagle_d2.runtime.zoo import find_config
 
 from .conflicts import find_conflicts
 from .defaults import add_eagle_config
-from .validation import find_problems, flatten, unused_settings
-
-_PACKAGE = Path(__file__).parent.parent
-
-_LOCAL_KEYS = {
-    "OUTPUT_DIR",
-    "MODEL.DEVICE",
-    "MODEL.WEIGHTS",
-    "MODEL.TIMM.WEIGHTS",
-    "MODEL.MIT.WEIGHTS",
-    "DATASETS.CUSTOM",
-    "TEST.CACHE_FEATURES",
-}
+from .validation import find_problems
 
 
 class _Files(CfgNode):
@@ -55,15 +44,6 @@ def read_yaml(path: str | Path) -> Any:
         return yaml.load(file, _DistinctKeyLoader)
 
 
-def find_config(name: str | Path, folder: str = "configs") -> Path:
-    """A file, or else a config of the package, such as `demo/eagle` or `demo/eagle.yaml`."""
-    packaged = str(name).removeprefix(f"{folder}/").removesuffix(".yaml")
-    for path in (Path(name), _PACKAGE / folder / f"{packaged}.yaml"):
-        if path.is_file():
-            return path
-    raise InputError(f"The config file {name} does not exist.")
-
-
 def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     """A checked, frozen config, from a file and `KEY VALUE` pairs. Registers its own data sets."""
     path = str(find_config(path))
@@ -74,19 +54,11 @@ def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     return _build(path, merge, overrides)
 
 
-def portable_settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The project's own settings by dotted key, less those that describe one machine."""
-    known = flatten(default_config()).keys() - unused_settings().keys() - _LOCAL_KEYS
-    return {key: value for key, value in flatten(config).items() if key in known}
-
-
 def restore_config(
     source: str, settings: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> CfgNode:
     """As `load_config`, from the settings that the file `source` stores."""
-    stored, changed = (
-        list(chain(*part.items())) for part in (portable_settings(settings), overrides)
-    )
+    stored, changed = (list(chain(*part.items())) for part in (settings, overrides))
     return _build(source, lambda cfg: cfg.merge_from_list(stored), changed)
 
 

@@ -44,6 +44,7 @@ def add_network_keys(cfg: CfgNode) -> None:
     prompts.TEMPLATES = ("{}", "a photo of a {}", "a picture of the {}", "a scene with a {}")
     prompts.CLIP_MODEL = "ViT-B-16-quickgelu"
     prompts.CLIP_WEIGHTS = "openai"  # an open_clip tag, a file, or "random"
+    prompts.CLIP_CHECKSUM = ""  # that the weights must have; a released file supplies it
     prompts.INTERACTION_DIM = 2048  # inner width of Semantic Context Interaction
 
     freeseg = cfg.MODEL.FREESEG = CfgNode()

@@ -1,150 +1,16 @@
-"""Settings that would fail later, or would silently do nothing."""
+"""Settings of a config that would fail later, or would silently do nothing."""
 
-import json
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-import torch
 from detectron2.config import CfgNode, get_cfg
 from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
 
 from eagle_d2.modeling import Segmenter
-from eagle_d2.modeling.mit import DEPTHS
+from eagle_d2.runtime import rules
+from eagle_d2.runtime.settings import flatten
 
 from .defaults import DETECTRON2_KEYS
-
-Rule = tuple[str, Callable[[Any], bool]]
-
-
-def _one_of(*choices: str) -> Rule:
-    return " or ".join(choices), lambda value: value in choices
-
-
-def _sizes(*lengths: int) -> Rule:
-    return (
-        f"a list of {' or '.join(map(str, lengths))} positive integers",
-        lambda value: len(value) in lengths and all(type(n) is int and n > 0 for n in value),
-    )
-
-
-def _rising_shares(*lengths: int) -> Rule:
-    return (
-        f"a rising list of {' or '.join(map(str, lengths))} shares below 1",
-        lambda value: (
-            len(value) in lengths
-            and all(type(share) in (int, float) and 0 <= share < 1 for share in value)
-            and value == sorted(value)
-        ),
-    )
-
-
-def _is_template(text: Any) -> bool:
-    return isinstance(text, str) and "{}" in text and text.count("{") == text.count("}") == 1
-
-
-def _is_network(name: str) -> bool:
-    return name in META_ARCH_REGISTRY and issubclass(META_ARCH_REGISTRY.get(name), Segmenter)
-
-
-def _is_device(name: str) -> bool:
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    return name in ("cpu", *gpus) or (name == "cuda" and bool(gpus))
-
-
-_POSITIVE: Rule = ("positive", lambda value: value > 0)
-_SHARE: Rule = ("from 0 to 1", lambda value: 0 <= value <= 1)
-_BELOW_ONE: Rule = ("from 0 to below 1", lambda value: 0 <= value < 1)
-_NAMES: Rule = ("a list of names", lambda value: all(isinstance(name, str) for name in value))
-
-# By key, or by its last part. Any other number must be finite and not negative.
-_RULES: dict[str, Rule] = {
-    "START": _BELOW_ONE,
-    "THRESHOLD": _BELOW_ONE,
-    "MOMENTUM": _SHARE,
-    "HIDDEN_DIM": _POSITIVE,
-    "CHANNELS": _POSITIVE,
-    "DILATIONS": _sizes(1, 2, 3, 4),
-    "SEED": ("from 0 to 2^32 - 1", lambda value: 0 <= value < 2**32),
-    "MODEL.DEVICE": ("cpu, or a GPU that this machine has", _is_device),
-    "MODEL.META_ARCHITECTURE": ("a registered Segmenter, such as EAGLE", _is_network),
-    "MODEL.BACKBONE.NAME": ("a registered backbone", lambda name: name in BACKBONE_REGISTRY),
-    "MODEL.SEM_SEG_HEAD.NUM_CLASSES": ("-1 or a count", lambda value: value >= -1),
-    "MODEL.TIMM.STAGES": (
-        "a rising list of integers",
-        lambda value: {*map(type, value)} == {int} and value == sorted(set(value)),
-    ),
-    "MODEL.DETAIL_NET.DROPOUT": _BELOW_ONE,
-    "INPUT.PASTE.ONTO": _NAMES,
-    "INPUT.PASTE.HEIGHTS": _sizes(2),
-    "INPUT.ROTATION_SHARE": _SHARE,
-    "MODEL.TIMM.PYRAMID_CHANNELS": _POSITIVE,
-    "MODEL.MASK_FORMER.HIDDEN_DIM": ("a multiple of 32", lambda value: value > 0 == value % 32),
-    "MODEL.MASK_FORMER.NUM_HEADS": _POSITIVE,
-    "MODEL.MASK_FORMER.NUM_POINTS": _POSITIVE,
-    "MODEL.MASK_FORMER.UNCERTAIN_POINT_SHARE": _SHARE,
-    "MODEL.PROMPTS.INTERACTION_DIM": _POSITIVE,
-    "MODEL.PROMPTS.VIEW_TEMPLATE": ("text with one {}", _is_template),
-    "MODEL.PROMPTS.TEMPLATES": (
-        "a list of texts with one {}",
-        lambda value: bool(value) and all(map(_is_template, value)),
-    ),
-    "MODEL.TIMM.OUTPUT_STRIDE": ("0, 8 or 16", lambda value: value in (0, 8, 16)),
-    "MODEL.MIT.SIZE": _one_of(*DEPTHS),
-    "MODEL.FREESEG.CLASS_VECTORS": _POSITIVE,
-    "MODEL.FREESEG.PROMPT_STAGE": _BELOW_ONE,
-    "MODEL.FREESEG.ENSEMBLE": _SHARE,
-    "MODEL.DENSE_CLIP.HIDDEN_DIM": ("a multiple of 4", lambda value: value > 0 == value % 4),
-    "MODEL.AST.LATENT_DIM": _POSITIVE,
-    "DATASETS.UNSEEN": _NAMES,
-    "DATASETS.TRAIN": _NAMES,
-    "DATASETS.TARGET": _NAMES,
-    "DATASETS.TEST": _NAMES,
-    "INPUT.FORMAT": _one_of("RGB"),
-    "INPUT.RANDOM_FLIP": _one_of("horizontal", "none"),
-    "INPUT.CROP.SIZE": _sizes(2),
-    "INPUT.MIN_SIZE_TRAIN": _sizes(1, 2),
-    "INPUT.MIN_SIZE_TARGET": _sizes(1, 2),
-    "INPUT.MAX_SIZE_TEST": _POSITIVE,
-    "ADAPTATION.METHODS": _NAMES,
-    "ADAPTATION.CROSS_VIEW.METRIC": _one_of("geodesic", "euclidean"),
-    "ADAPTATION.CROSS_VIEW.SUBSPACE_DIM": _POSITIVE,
-    "ADAPTATION.CROSS_VIEW.VECTOR_SIZE": _sizes(0, 2),
-    "ADAPTATION.SELF_TRAINING.UNSMOOTHED_CLASSES": _NAMES,
-    "ADAPTATION.SAC.VIEWS": _POSITIVE,
-    "ADAPTATION.SAC.UPDATE_PERIOD": _POSITIVE,
-    "ADAPTATION.PRODA.DISTILLATIONS": _rising_shares(0, 1, 2),
-    "ADAPTATION.PRODA.PROTOTYPE_RATE": _SHARE,
-    "ADAPTATION.FLOW.SIZE": _POSITIVE,
-    "ADAPTATION.FLOW.SCALES": ("from 1 to 8", lambda value: 1 <= value <= 8),
-    "ADAPTATION.FLOW.COUPLINGS": _POSITIVE,
-    "ADAPTATION.DAFORMER.THINGS": _NAMES,
-    "ADAPTATION.MIC.BLOCK": _POSITIVE,
-    "ADAPTATION.MIC.MASKED_SHARE": _SHARE,
-    "ADAPTATION.AST.STAGES": _rising_shares(3),
-    "ADAPTATION.AST.PAIRS": _one_of("farthest", "random"),
-    "SOLVER.OPTIMIZER": _one_of("adamw", "sgd"),
-    "SOLVER.IMS_PER_BATCH": _POSITIVE,
-    "SOLVER.MAX_ITER": _POSITIVE,
-    "SOLVER.CHECKPOINT_PERIOD": _POSITIVE,
-    "TEST.CLASS_WORDS": _NAMES,
-    "TEST.TILE_OVERLAP": ("from 0 to 0.9", lambda value: 0 <= value <= 0.9),
-}
-_NUMBER: Rule = (
-    "finite and not negative",
-    lambda value: type(value) not in (int, float) or 0 <= value < math.inf,
-)
-
-
-def flatten(node: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Values by dotted key. Tuples become lists, so that a config equals its dumped copy."""
-    flat: dict[str, Any] = {}
-    for name, value in node.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{name}.")
-        else:
-            flat[prefix + name] = json.loads(json.dumps(value, default=str))
-    return flat
 
 
 def unused_settings() -> dict[str, Any]:
@@ -153,13 +19,18 @@ def unused_settings() -> dict[str, Any]:
 
 
 def find_problems(cfg: CfgNode) -> Iterator[str]:
-    unused = unused_settings()
-    for key, value in flatten(cfg).items():
-        wanted, holds = _RULES.get(key) or _RULES.get(key.rpartition(".")[2], _NUMBER)
-        if key in unused:
-            if value != unused[key]:
-                yield f"{key} is a Detectron2 key that has no effect here"
-        elif value is None:
-            yield f"{key} has no value"
-        elif not holds(value):
-            yield f"{key} must be {wanted}, but is {value!r}"
+    settings = flatten(cfg)
+    for key, default in unused_settings().items():
+        if settings.pop(key, default) != default:
+            yield f"{key} is a Detectron2 key that has no effect here"
+    yield from rules.find_problems(settings)
+    network, backbone = cfg.MODEL.META_ARCHITECTURE, cfg.MODEL.BACKBONE.NAME
+    if not (
+        network in META_ARCH_REGISTRY and issubclass(META_ARCH_REGISTRY.get(network), Segmenter)
+    ):
+        yield (
+            "MODEL.META_ARCHITECTURE must be a registered Segmenter, such as EAGLE, "
+            f"but is {network!r}"
+        )
+    if backbone not in BACKBONE_REGISTRY:
+        yield f"MODEL.BACKBONE.NAME must be a registered backbone, but is {backbone!r}"

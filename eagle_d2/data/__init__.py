@@ -3,21 +3,14 @@
 from . import datasets
 from .catalog import Dataset, Frame, Layout, Selection, get_dataset, register_dataset
 from .check import DatasetReport, check_dataset, require_sound
-from .classes import IGNORE, OTHER, ClassSet
 from .custom import register_custom_datasets
-from .images import read_image
 from .labels import LabelFormat
 from .loaders import build_test_loader
-from .palette import class_palette
-from .scaling import WorkingScale
+from .run_classes import scored_classes, trained_classes
 from .streams import Batch, CropStream
-from .vocabulary import Vocabulary
 
 __all__ = [
-    "IGNORE",
-    "OTHER",
     "Batch",
-    "ClassSet",
     "CropStream",
     "Dataset",
     "DatasetReport",
@@ -25,15 +18,13 @@ __all__ = [
     "LabelFormat",
     "Layout",
     "Selection",
-    "Vocabulary",
-    "WorkingScale",
     "build_test_loader",
     "check_dataset",
-    "class_palette",
     "datasets",
     "get_dataset",
-    "read_image",
     "register_custom_datasets",
     "register_dataset",
     "require_sound",
+    "scored_classes",
+    "trained_classes",
 ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .classes import IGNORE
+from eagle_d2.classes import IGNORE
 
 PADDING_COLOUR = (124, 116, 104)  # ImageNet's mean, which most backbones map to zero
 

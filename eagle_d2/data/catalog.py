@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from detectron2.data import DatasetCatalog, MetadataCatalog
 
+from eagle_d2.classes import IGNORE, ClassSet
 from eagle_d2.errors import InputError, bullet_list
+from eagle_d2.media import read_image
+from eagle_d2.media.footage import without_results
+from eagle_d2.media.opening import IMAGE_EXTENSIONS
 
-from .classes import IGNORE, ClassSet
-from .images import IMAGE_EXTENSIONS, read_image
 from .labels import LabelFormat
 
 CAR_VIEW, DRONE_VIEW = "car", "drone"
@@ -215,7 +217,9 @@ def _find_files(
         prefix = "".join(f"{part}/" for part, wanted in parts if "*" in wanted)
         top = os.path.join(folder, "")
         for directory, subfolders, names in os.walk(top, followlinks=True):
-            subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+            subfolders[:] = [
+                name for name in without_results(subfolders, names) if not name.startswith(".")
+            ]
             for name in sorted(names):
                 path = os.path.join(directory, name)
                 stem, extension = os.path.splitext(name)

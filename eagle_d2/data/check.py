@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from eagle_d2.classes import IGNORE, IGNORED_CATEGORY, ClassSet
 from eagle_d2.errors import InputError, bullet_list
 from eagle_d2.storage import cached_tensors, files_digest
 
 from .catalog import Frame, Listing, get_dataset
-from .classes import IGNORE, IGNORED_CATEGORY, ClassSet
 
 logger = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eagle_d2.classes import ClassSet
 from eagle_d2.storage import cached_tensors
 
 from .catalog import Frame
 from .check import frames_key
-from .classes import ClassSet
 
 _LARGE_FILE_BYTES = 5_000_000
 

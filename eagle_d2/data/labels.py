@@ -7,12 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from eagle_d2.classes import IGNORE, IGNORED_CATEGORY, ClassSet
+from eagle_d2.classes.palette import Colour
 from eagle_d2.errors import InputError
+from eagle_d2.media.photos import open_image, read_sixteen_bits
 
-from .classes import IGNORE, IGNORED_CATEGORY, ClassSet
-from .images import open_image, read_sixteen_bits
-
-Colour = tuple[int, int, int]
 LabelValue = int | Colour
 
 

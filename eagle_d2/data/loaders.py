@@ -8,9 +8,10 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 from torch.utils.data import DataLoader, Dataset
 
+from eagle_d2.media import read_image
+from eagle_d2.runtime.scale import WorkingScale
+
 from .catalog import get_dataset
-from .images import read_image
-from .scaling import WorkingScale
 
 
 @dataclass
@@ -37,6 +38,6 @@ def build_test_loader(cfg: CfgNode, name: str) -> DataLoader[list[dict[str, Any]
     inputs = _TestInputs(
         paths[comm.get_rank() :: comm.get_world_size()],
         cfg.DATASETS.SOURCE_VIEW if from_source_view else cfg.DATASETS.TARGET_VIEW,
-        WorkingScale.from_config(cfg),
+        WorkingScale(cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST),
     )
     return DataLoader(inputs, batch_size=None, num_workers=cfg.DATALOADER.NUM_WORKERS)

@@ -7,10 +7,12 @@ import cv2
 import numpy as np
 from detectron2.config import CfgNode
 
+from eagle_d2.classes import ClassSet
+from eagle_d2.media import read_image
+from eagle_d2.spacing import evenly_spaced
+
 from .catalog import Frame
-from .classes import ClassSet
-from .images import read_image
-from .spacing import evenly_spaced
+from .run_classes import trained_classes
 
 _SEARCHED_FRAMES = 400
 _TILT = 20  # degrees either way
@@ -26,7 +28,7 @@ class Pasting:
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "Pasting | None":
         """None if the run has no labels of such a class."""
-        options, names = cfg.INPUT.PASTE, ClassSet.for_training(cfg).names
+        options, names = cfg.INPUT.PASTE, trained_classes(cfg).names
         if options.CLASS not in names or options.CLASS in cfg.DATASETS.UNSEEN:
             return None
         onto = tuple(index for index, name in enumerate(names) if name in options.ONTO)

@@ -9,11 +9,11 @@ from scipy.special import softmax
 from torch import Tensor
 from tqdm import tqdm
 
+from eagle_d2.classes import IGNORE, ClassSet
 from eagle_d2.storage import cached_tensors
 
 from .catalog import Frame
 from .check import frames_key
-from .classes import IGNORE, ClassSet
 from .streams import CropStream, Draw
 
 

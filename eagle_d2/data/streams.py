@@ -15,15 +15,16 @@ from detectron2.utils import comm
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from eagle_d2.classes import IGNORE, ClassSet
 from eagle_d2.errors import InputError
+from eagle_d2.media.photos import read_sixteen_bits
 
 from .augmentation import RandomCrop
 from .catalog import Frame, get_dataset
 from .check import frames_key
-from .classes import IGNORE, ClassSet
 from .frame_cache import large_images, read_cached
-from .images import read_sixteen_bits
 from .pasting import Pasting
+from .run_classes import trained_classes
 
 _CROP_TRIES = 11
 
@@ -76,7 +77,7 @@ class CropStream(Dataset[Batch]):
 
     @classmethod
     def source(cls, cfg: CfgNode) -> "CropStream":
-        classes = ClassSet.for_training(cfg)
+        classes = trained_classes(cfg)
         listed = {
             name: get_dataset(name).frames(True) for name in dict.fromkeys(cfg.DATASETS.TRAIN)
         }
@@ -100,7 +101,7 @@ class CropStream(Dataset[Batch]):
     def _from_config(
         cls, cfg: CfgNode, frames: list[Frame], crop: RandomCrop, number: int
     ) -> "CropStream":
-        classes, options = ClassSet.for_training(cfg), cfg.DATALOADER
+        classes, options = trained_classes(cfg), cfg.DATALOADER
         cached = large_images(frames, options.CACHED_FRAMES)
         seed = (cfg.SEED, number)
         return cls(frames, classes, crop, seed, options.NUM_WORKERS, cached, options.CROP_POOL)

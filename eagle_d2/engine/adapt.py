@@ -9,14 +9,16 @@ from detectron2.modeling import META_ARCH_REGISTRY
 from PIL import Image
 from tqdm import tqdm
 
-from eagle_d2.data import get_dataset, read_image
+from eagle_d2.data import get_dataset
 from eagle_d2.data.augmentation import resize
-from eagle_d2.data.footage import Shot, find_footage
-from eagle_d2.data.spacing import evenly_spaced
-from eagle_d2.data.video import Video
 from eagle_d2.errors import InputError
-from eagle_d2.model_zoo import Weights, read_weights
+from eagle_d2.media import read_image
+from eagle_d2.media.footage import Shot, find_footage
+from eagle_d2.media.video import Video
+from eagle_d2.model_zoo import config_of
 from eagle_d2.model_zoo.release import release
+from eagle_d2.runtime import Weights, read_weights
+from eagle_d2.spacing import evenly_spaced
 
 from .run import run
 
@@ -40,7 +42,7 @@ def adapt(
         "DATASETS.TEST": (),
         "OUTPUT_DIR": str(scratch / "run"),
     }
-    cfg = weights.config(recipe | dict(settings))
+    cfg = config_of(weights, recipe | dict(settings))
     _save_frames(find_footage(targets).shots, scratch / "frames", max(cfg.INPUT.MIN_SIZE_TARGET))
     run(cfg)
     release(scratch / "run", destination, overwrite=True)
@@ -48,7 +50,7 @@ def adapt(
 
 def _recipe(weights: Weights) -> dict[str, Any]:
     """A student goes on learning from its teacher. Any other model teaches itself."""
-    trained = weights.config()
+    trained = config_of(weights)
     if not META_ARCH_REGISTRY.get(trained.MODEL.META_ARCHITECTURE).learns:
         raise InputError(f"{weights.name} has no trained part, so it cannot be adapted.")
     source = trained.DATASETS.TRAIN if _on_disk(trained.DATASETS.TRAIN) else ()

@@ -7,9 +7,9 @@ from detectron2.engine import HookBase
 from detectron2.utils import comm
 
 from eagle_d2.adaptation import AdaptationMethod
-from eagle_d2.checkpoint import FINAL_NAME
 from eagle_d2.data import CropStream
 from eagle_d2.modeling import Segmenter
+from eagle_d2.runtime.checkpoint_format import FINAL_NAME
 
 _KEPT_CHECKPOINTS = 2
 

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 import yaml
 from detectron2.config import CfgNode
 
-from eagle_d2.config import flatten
-from eagle_d2.data import ClassSet, get_dataset, require_sound
+from eagle_d2.classes import ClassSet
+from eagle_d2.data import get_dataset, require_sound, scored_classes, trained_classes
 from eagle_d2.data.catalog import Listing
 from eagle_d2.errors import InputError, bullet_list
+from eagle_d2.runtime.settings import flatten
 
 logger = logging.getLogger(__name__)
 
@@ -64,8 +65,8 @@ def check_data(cfg: CfgNode, training: bool) -> None:
     }
     unlabelled = {name: get_dataset(name).checked_listing(False) for name in target}
 
-    _check_labelled(source, labelled, ClassSet.for_training(cfg), "DATASETS.TRAIN")
-    _check_labelled(datasets.TEST, labelled, ClassSet.from_config(cfg), "DATASETS.TEST")
+    _check_labelled(source, labelled, trained_classes(cfg), "DATASETS.TRAIN")
+    _check_labelled(datasets.TEST, labelled, scored_classes(cfg), "DATASETS.TEST")
     for name, listing in unlabelled.items():
         require_sound(name, listing, ClassSet())
 

@@ -12,11 +12,13 @@ from detectron2.modeling import META_ARCH_REGISTRY, build_model
 from detectron2.utils import comm
 from detectron2.utils.logger import setup_logger
 
-from eagle_d2.checkpoint import FINAL_NAME, find_checkpoints, save_checkpoint
+from eagle_d2.checkpoint import find_checkpoints, save_checkpoint
 from eagle_d2.distributed import computed_once
 from eagle_d2.errors import InputError
-from eagle_d2.model_zoo import Weights, read_weights
+from eagle_d2.model_zoo import build_trained
 from eagle_d2.modeling import Segmenter
+from eagle_d2.runtime import Weights, read_weights
+from eagle_d2.runtime.checkpoint_format import FINAL_NAME
 from eagle_d2.storage import write_text
 
 from .preflight import check_data
@@ -48,7 +50,7 @@ def run(cfg: CfgNode, eval_only: bool = False, resume: bool = False) -> dict[str
         directory /= "evaluation"  # the run's own config and results stay as they are
     with _started(cfg, directory, training=False):
         _save_config(cfg, directory)
-        model: Segmenter = weights.build_model(cfg) if weights else build_model(cfg)
+        model: Segmenter = build_trained(weights, cfg) if weights else build_model(cfg)
         evaluation = evaluate(cfg, model, directory, weights.name if weights else "no training")
         evaluation.write_report(directory)
         if not (weights or holds_run) and comm.is_main_process():

@@ -9,6 +9,8 @@ import torch
 from detectron2.config import CfgNode
 from torch import Tensor, nn
 
+from eagle_d2.networks.backbones.backbone import backbones_of
+
 _POSITION_TABLES = (
     "pos_embed", "positional_embedding", "cls_token", "reg_token", "relative_position_bias_table",
 )  # fmt: skip
@@ -40,8 +42,9 @@ class Solver:
     def _network_optimizer(self, root: nn.Module, taken: set[Tensor]) -> torch.optim.Optimizer:
         """Pretrained weights learn more slowly. Norms, biases and embeddings do not decay."""
         by_kind: dict[tuple[bool, bool], list[nn.Parameter]] = defaultdict(list)
-        for module_name, module in root.named_modules():
-            pretrained = ".backbone.model." in f".{module_name}."
+        published = {part for backbone in backbones_of(root) for part in backbone.model.modules()}
+        for module in root.modules():
+            pretrained = module in published
             for name, parameter in module.named_parameters(recurse=False):
                 embedding = isinstance(module, nn.Embedding) or name in _POSITION_TABLES
                 if parameter.requires_grad and parameter not in taken:

@@ -10,7 +10,7 @@ from detectron2.evaluation import inference_on_dataset
 from detectron2.utils import comm
 
 import eagle_d2
-from eagle_d2.data import ClassSet, build_test_loader
+from eagle_d2.data import build_test_loader, scored_classes
 from eagle_d2.evaluation import SegmentationEvaluator, write_report
 from eagle_d2.modeling import Segmenter
 from eagle_d2.storage import write_json
@@ -40,7 +40,7 @@ def evaluate(cfg: CfgNode, model: Segmenter, directory: Path, weights: str) -> E
     for name in cfg.DATASETS.TEST:
         evaluator = evaluators[name] = SegmentationEvaluator(
             name,
-            ClassSet.from_config(cfg),
+            scored_classes(cfg),
             directory / name if several else directory,
             cfg.TEST.SAVE_PREDICTIONS,
             cfg.DATASETS.UNSEEN,

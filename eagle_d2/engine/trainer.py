@@ -21,8 +21,8 @@ from eagle_d2.checkpoint import read_newest_checkpoint, save_checkpoint
 from eagle_d2.data import Batch, CropStream
 from eagle_d2.distributed import gather_rows
 from eagle_d2.errors import InputError, Stopped
-from eagle_d2.model_zoo import read_weights
 from eagle_d2.modeling import Segmenter
+from eagle_d2.runtime import read_weights
 from eagle_d2.storage import remove_partial_files
 
 from .feed import Feed
@@ -54,6 +54,8 @@ class Trainer(TrainerBase):
         self._stop, self._stop_signal = StopRequest(), 0  # of this process, and of any
         torch.manual_seed(cfg.SEED)
         self.model: Segmenter = build_model(cfg)  # first, so that no method changes its start
+        self.model.check_input_size(tuple(cfg.INPUT.CROP.SIZE), "INPUT.CROP.SIZE")
+        self.model.check_input_size((cfg.TEST.TILE_SIZE,) * 2, "TEST.TILE_SIZE")
         self.methods = build_methods(cfg)
         self.source = CropStream.source(cfg)
         self.target = CropStream.target(cfg) if self.methods else None

@@ -17,8 +17,10 @@ from detectron2.utils import comm
 from PIL import Image
 from pycocotools import mask as run_length
 
-from eagle_d2.data import ClassSet, get_dataset, read_image
+from eagle_d2.classes import ClassSet
+from eagle_d2.data import get_dataset
 from eagle_d2.errors import InputError
+from eagle_d2.media import read_image
 from eagle_d2.storage import atomic_path
 
 from .pictures import comparison_row, comparison_sheet

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from eagle_d2.data import ClassSet, class_palette
+from eagle_d2.classes import ClassSet, class_palette
 
 _PANEL_WIDTH, _MARGIN, _LINE = 480, 6, 26
 
@@ -18,7 +18,7 @@ def comparison_row(
         Image.fromarray(mask).resize(size, Image.Resampling.NEAREST)
         for mask in (predictions, labels)
     )
-    coloured = (Image.fromarray(class_palette(classes)[np.asarray(mask)]) for mask in masks)
+    coloured = (Image.fromarray(class_palette(classes.names)[np.asarray(mask)]) for mask in masks)
     return [Image.fromarray(image).resize(size), *coloured]
 
 
@@ -36,7 +36,7 @@ def comparison_sheet(rows: Sequence[list[Image.Image]], classes: ClassSet) -> Im
             sheet.paste(panel, (_MARGIN + column * pitch, top))
         top += row[0].height + _MARGIN
     for index, (name, colour) in enumerate(
-        zip(classes.names, class_palette(classes), strict=False)
+        zip(classes.names, class_palette(classes.names), strict=False)
     ):
         line, column = divmod(index, legend_columns)
         x, y = _MARGIN + column * (3 * pitch // legend_columns), top + line * _LINE

@@ -12,7 +12,7 @@ import jinja2
 from matplotlib.figure import Figure
 from PIL import Image
 
-from eagle_d2.data import class_palette
+from eagle_d2.classes import class_palette
 from eagle_d2.storage import write_text
 
 from .evaluator import SegmentationEvaluator

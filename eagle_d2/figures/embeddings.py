@@ -13,13 +13,16 @@ from torch import Tensor
 
 from eagle_d2.adaptation.parts.styles import style_latents, transforms_of
 from eagle_d2.adaptation.parts.survey import survey
-from eagle_d2.data import IGNORE, Batch, CropStream, Frame, class_palette, get_dataset
-from eagle_d2.data.spacing import evenly_spaced
+from eagle_d2.classes import IGNORE, class_palette
+from eagle_d2.data import Batch, CropStream, Frame, get_dataset
 from eagle_d2.data.streams import plain_crop
 from eagle_d2.geodesic import principal_basis
-from eagle_d2.model_zoo import read_weights
-from eagle_d2.modeling import Outputs, Segmenter
-from eagle_d2.modeling.pixel_losses import resized_labels
+from eagle_d2.model_zoo import build_trained, config_of
+from eagle_d2.modeling import Segmenter
+from eagle_d2.networks import Outputs
+from eagle_d2.networks.pixel_losses import resized_labels
+from eagle_d2.runtime import read_weights
+from eagle_d2.spacing import evenly_spaced
 
 from .drawing import add_legend
 
@@ -37,7 +40,10 @@ def class_features(
         cfg, model = _load(name)
         cells = survey(model, _stream(cfg, model, frames), model.target_view, _labelled_cells)
         features, labels = _balanced(*map(torch.cat, zip(*cells, strict=True)))
-        shares[name], palette = between_share(features, labels), class_palette(model.classes) / 255
+        shares[name], palette = (
+            between_share(features, labels),
+            class_palette(model.classes.names) / 255,
+        )
         _scatter(
             axes,
             features,
@@ -88,8 +94,8 @@ def between_share(vectors: Tensor, groups: Tensor) -> float:
 
 def _load(name: str) -> tuple[CfgNode, Segmenter]:
     weights = read_weights(name)
-    cfg = weights.config()
-    return cfg, weights.build_model(cfg)
+    cfg = config_of(weights)
+    return cfg, build_trained(weights, cfg)
 
 
 def _stream(cfg: CfgNode, model: Segmenter, frames: Sequence[Frame]) -> CropStream:

@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 import torch
 
-from eagle_d2.data import Batch, ClassSet, get_dataset
-from eagle_d2.data.spacing import evenly_spaced
+from eagle_d2.classes import ClassSet
+from eagle_d2.data import Batch, get_dataset
 from eagle_d2.errors import InputError
+from eagle_d2.spacing import evenly_spaced
 
 SIDE = 96
 

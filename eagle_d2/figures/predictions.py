@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from eagle_d2.data import ClassSet, Frame, class_palette
+from eagle_d2.classes import ClassSet, class_palette
+from eagle_d2.data import Frame
 from eagle_d2.errors import InputError
-from eagle_d2.inference import Predictor
+from eagle_d2.runtime import Predictor
 
 from .drawing import add_legend, picture_grid
 
@@ -26,7 +27,7 @@ def side_by_side(
         names = predictor.classes
         masks.append([_thinned(predictor(frame.image)) for frame in frames])
     classes = ClassSet(names or (), add_other=False)
-    palette, rows = class_palette(classes), []
+    palette, rows = class_palette(classes.names), []
     for frame, *predictions in zip(frames, *masks, strict=True):
         image, labels = frame.read(classes)
         truth = [] if labels is None or words else [_thinned(labels)]

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from eagle_d2.adaptation import CrossView
-from eagle_d2.data import Batch, ClassSet, town
+from eagle_d2.classes import ClassSet
+from eagle_d2.data import Batch, scored_classes, town
 from eagle_d2.geodesic import GeodesicFlow, principal_basis
 
 from .frames import SIDE, as_batch, read_frames
@@ -30,7 +31,7 @@ def fit(image_distances: Tensor, label_distances: Tensor) -> Fit:
 
 def premise(cfg: CfgNode, count: int) -> tuple[Figure, dict[str, Fit]]:
     """On the town's paired views, and on the config's source and test frames, by true labels."""
-    classes = ClassSet.from_config(cfg)
+    classes = scored_classes(cfg)
     table = np.array([classes.index_of(name) for name in town.CATEGORIES], np.uint8)
     views = (
         as_batch(

@@ -5,7 +5,7 @@ from detectron2.config import CfgNode
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from eagle_d2.data import ClassSet
+from eagle_d2.classes import ClassSet
 from eagle_d2.geodesic import GeodesicFlow, principal_basis
 
 from .drawing import picture_grid

@@ -1,15 +1,23 @@
-"""Released models, and the weights files that hold them. Names are as `street_to_uavid/best`."""
+"""Released models in Detectron2's manner. Names are as `street_to_uavid/best`."""
 
 from detectron2.config import CfgNode
 from detectron2.modeling import build_model
 
-from eagle_d2.config import find_config, load_config
+from eagle_d2.config import load_config
 from eagle_d2.modeling import Segmenter
+from eagle_d2.runtime import read_weights
+from eagle_d2.runtime.zoo import find_config, get_checkpoint_url
 
-from .index import get_checkpoint_url
-from .weights import Weights, read_weights
+from .trained import build_trained, config_of
 
-__all__ = ["Weights", "get", "get_checkpoint_url", "get_config", "get_config_file", "read_weights"]
+__all__ = [
+    "build_trained",
+    "config_of",
+    "get",
+    "get_checkpoint_url",
+    "get_config",
+    "get_config_file",
+]
 
 
 def get_config_file(name: str) -> str:
@@ -27,4 +35,4 @@ def get(name: str, trained: bool = False, device: str | None = None) -> Segmente
     """The model of a config. A trained one comes in evaluation mode."""
     cfg = get_config(name, trained)
     cfg.MODEL.DEVICE = device or cfg.MODEL.DEVICE
-    return read_weights(cfg.MODEL.WEIGHTS).build_model(cfg) if trained else build_model(cfg)
+    return build_trained(read_weights(cfg.MODEL.WEIGHTS), cfg) if trained else build_model(cfg)

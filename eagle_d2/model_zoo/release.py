@@ -10,13 +10,16 @@ import yaml
 from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY, build_model
 
-from eagle_d2.checkpoint import FINAL_NAME
 from eagle_d2.errors import InputError
+from eagle_d2.runtime import read_weights
+from eagle_d2.runtime.assembly import build_wording
+from eagle_d2.runtime.checkpoint_format import FINAL_NAME
+from eagle_d2.runtime.release_format import read_release, write_release
+from eagle_d2.runtime.settings import flatten
+from eagle_d2.runtime.zoo import INDEX_FILE, read_index, released_file
 from eagle_d2.storage import checksum, refuse_to_replace, write_json, write_text
 
-from .index import INDEX_FILE, read_index, released_file
-from .release_format import read_release, write_release
-from .weights import backbone_tensors, read_weights
+from .trained import config_of
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "."),
@@ -34,19 +37,21 @@ def release(run: Path, destination: Path, overwrite: bool = False) -> None:
         raise InputError(f"{run} holds no finished run: it has no {FINAL_NAME}.")
     check_destination(destination, overwrite)
     weights = read_weights(run)
-    cfg, tensors, public_checksum = weights.config(), weights.tensors, None
+    cfg, tensors, public_checksum = config_of(weights), weights.tensors, None
     trained_with = yaml.safe_load((run / "config.yaml").read_bytes())["MODEL"]["TIMM"]
     if trained_with["FROZEN"] and trained_with["WEIGHTS"] == "pretrained":
-        public = backbone_tensors(build_model(cfg).state_dict())
+        public = build_model(cfg).published_tensors()
         # A frozen backbone may still have been tuned in an earlier run.
-        if checksum(public) == checksum(backbone_tensors(tensors)):
+        if public and checksum(public) == checksum({name: tensors[name] for name in public}):
             public_checksum = checksum(public)
             tensors = {name: tensors[name] for name in tensors.keys() - public.keys()}
+    is_open = META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE).is_open(cfg)
+    clip_checksum = build_wording(flatten(cfg)).clip.checksum() if is_open else None
     description = {
         "classes": weights.classes,
         "settings": weights.settings,
         "scores": _scores(run),
-        "public_checksum": public_checksum,
+        "public_checksums": {"backbone": public_checksum, "clip": clip_checksum},
     }
     write_release(destination, tensors, description)
     card = _TEMPLATES.get_template("card.md.jinja").render(
@@ -54,7 +59,7 @@ def release(run: Path, destination: Path, overwrite: bool = False) -> None:
         file=destination.name,
         sha256=_sha256(destination),
         backbone=_backbone_name(cfg),
-        is_open=META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE).is_open(cfg),
+        is_open=is_open,
     )
     write_text(destination.with_suffix(".md"), card)
 

@@ -9,9 +9,11 @@ from typing import Any
 import yaml
 from detectron2.config import CfgNode
 
-from eagle_d2.config import find_config, flatten, load_config, read_yaml
+from eagle_d2.config import load_config, read_yaml
 from eagle_d2.config.loading import default_config
 from eagle_d2.errors import InputError
+from eagle_d2.runtime.settings import flatten
+from eagle_d2.runtime.zoo import find_config
 from eagle_d2.storage import digest
 
 MOST_RUNS = 2000

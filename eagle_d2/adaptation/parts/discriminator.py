@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional as F
 
-from eagle_d2.data import ClassSet
-from eagle_d2.modeling.pixel_losses import resized
+from eagle_d2.data import trained_classes
+from eagle_d2.networks.pixel_losses import resized
 
 from ..method import Step
 
@@ -28,7 +28,7 @@ class Discriminator(nn.Module):
         super().__init__()
         options = cfg.ADAPTATION.ADVENT
         self.learning_rate: float = options.LEARNING_RATE
-        widths = [len(ClassSet.for_training(cfg)), *(options.CHANNELS << n for n in range(4)), 1]
+        widths = [len(trained_classes(cfg)), *(options.CHANNELS << n for n in range(4)), 1]
         layers: list[nn.Module] = []
         for before, after in itertools.pairwise(widths):
             layers += [nn.Conv2d(before, after, 4, 2, 1), nn.LeakyReLU(0.2, inplace=True)]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms import v2
 
-from eagle_d2.data import IGNORE
+from eagle_d2.classes import IGNORE
 from eagle_d2.data.augmentation import PADDING_COLOUR
 
 

@@ -11,7 +11,8 @@ from torch import Tensor
 from eagle_d2.data import CropStream
 from eagle_d2.errors import InputError
 from eagle_d2.modeling import Segmenter
-from eagle_d2.modeling.amplitude import RECORDING
+from eagle_d2.networks.backbones import Styles
+from eagle_d2.networks.backbones.backbone import backbones_of
 from eagle_d2.storage import cache_directory
 
 from .survey import survey
@@ -20,7 +21,7 @@ _BLOCK = 512  # frames of each side that are compared at once
 
 
 def transforms_of(model: Segmenter) -> Any:
-    transforms = getattr(getattr(model, "backbone", None), "ast", None)
+    transforms = next((part.ast for part in backbones_of(model) if part.ast is not None), None)
     if transforms is None:
         raise InputError("AST needs a timm backbone, and MODEL.AST.SIM_LAYER or NORM_LAYER.")
     return transforms
@@ -29,13 +30,10 @@ def transforms_of(model: Segmenter) -> Any:
 def style_latents(model: Segmenter, stream: CropStream, role: str) -> Iterator[Tensor]:
     """(B, channels, latent) on the CPU, batch by batch, of one crop of each frame."""
     coder = transforms_of(model).coders[role]
-    passes = survey(model, stream, model.target_view, lambda outputs, batch: True)
-    while True:
-        with RECORDING({}) as recorded:
-            if not next(passes, False):
-                return
-        assert recorded is not None
-        yield coder.encode(torch.cat(recorded[role])).cpu()
+    spectra: dict[str, list[Tensor]] = {}
+    for _ in survey(model, stream, model.target_view, lambda *_: None, Styles(spectra=spectra)):
+        yield coder.encode(torch.cat(spectra[role])).cpu()
+        spectra.clear()
 
 
 def mine_partners(

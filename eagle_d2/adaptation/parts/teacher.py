@@ -5,9 +5,10 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from eagle_d2.data import IGNORE, Batch
+from eagle_d2.classes import IGNORE
+from eagle_d2.data import Batch
 from eagle_d2.modeling import Segmenter
-from eagle_d2.modeling.pixel_losses import resized_labels
+from eagle_d2.networks.pixel_losses import resized_labels
 
 from ..method import Step
 

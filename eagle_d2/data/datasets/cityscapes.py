@@ -1,7 +1,8 @@
 """Cityscapes (Cordts et al. 2016), and its two numberings, which other data sets borrow."""
 
+from eagle_d2.classes import IGNORE, IGNORED_CATEGORY
+
 from ..catalog import Dataset, Layout, register_dataset
-from ..classes import IGNORE, IGNORED_CATEGORY
 from ..labels import LabelFormat
 
 # By id, in the order of the train ids.

@@ -1,27 +1,17 @@
 """UAVid (Lyu et al. 2020): the official release, its 960x540 copy, and `uavid_small`."""
 
+from eagle_d2.classes import IGNORE
+from eagle_d2.classes.palette import UAVID_COLOURS
+
 from ..catalog import DRONE_VIEW, Dataset, Layout, register_dataset
-from ..classes import IGNORE
-from ..labels import Colour, LabelFormat
+from ..labels import LabelFormat
 
-# In the order of the indices of `uavid_small`.
-COLOURS: dict[str, Colour] = {
-    "clutter": (0, 0, 0),
-    "building": (128, 0, 0),
-    "road": (128, 64, 128),
-    "tree": (0, 128, 0),
-    "low vegetation": (128, 128, 0),
-    "moving car": (64, 0, 128),
-    "static car": (192, 0, 192),
-    "human": (64, 64, 0),
-}
-
-_OFFICIAL = LabelFormat({colour: name for name, colour in COLOURS.items()})
+_OFFICIAL = LabelFormat({colour: name for name, colour in UAVID_COLOURS.items()})
 # Building blended with tree, or low vegetation with clutter, gives the colour of a human.
 _RESIZED = LabelFormat(
     _OFFICIAL.categories, colour_tolerance=24, blend_categories=("human",), ignore_unknown=True
 )
-_INDEXED = LabelFormat.from_names(list(COLOURS), ignored=[IGNORE])
+_INDEXED = LabelFormat.from_names(list(UAVID_COLOURS), ignored=[IGNORE])
 
 
 def _layouts(split: str) -> list[Layout]:

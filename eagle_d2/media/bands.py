@@ -1,0 +1,48 @@
+"""Which of a raster's bands make its picture."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from eagle_d2.errors import InputError
+
+_COLOURS = ("red", "green", "blue")
+
+
+def picture_bands(dataset: Any, given: Sequence[int] | None, name: str) -> list[int]:
+    """Red, green and blue, or one band of grey or of palette indices. Counted from 1."""
+    if given:
+        if len(given) not in (1, 3) or not set(given) <= set(dataset.indexes):
+            raise InputError(
+                f"{name}: --bands takes one or three numbers from 1 to {dataset.count}, "
+                f"but is {' '.join(map(str, given))}."
+            )
+        return list(given)
+    described = [(text or "").strip().lower() for text in dataset.descriptions]
+    roles = [role.name for role in dataset.colorinterp]
+    for names in (described, roles):
+        if set(_COLOURS) <= set(names):
+            return [names.index(colour) + 1 for colour in _COLOURS]
+    plain = [index for index in dataset.indexes if roles[index - 1] != "alpha"]
+    # One band of floats or signed values is more often a height model than a picture.
+    if len(plain) == 3 or (len(plain) == 1 and dataset.dtypes[0] in ("uint8", "uint16")):
+        return plain
+    raise InputError(
+        f"{name}: has {dataset.count} band(s) of {dataset.dtypes[0]}, and does not say which are "
+        "red, green and blue. Name them, as in `--bands 1 2 3` or `--bands 3 2 1`, or name one "
+        "grey band, as in `--bands 1`."
+    )
+
+
+def alpha_band(dataset: Any, picture: Sequence[int]) -> int | None:
+    roles = zip(dataset.indexes, dataset.colorinterp, dataset.descriptions, strict=True)
+    return next(
+        (
+            index
+            for index, role, text in roles
+            # GDAL calls any fourth band of bytes alpha, even one that is described as infrared.
+            if role.name == "alpha"
+            and index not in picture
+            and (text or "alpha").strip().lower() not in ("nir", "near infrared", "infrared")
+        ),
+        None,
+    )

@@ -1,0 +1,112 @@
+"""Where the results of each photo, map and video go. No two may share a file."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from eagle_d2.errors import InputError, bullet_list
+from eagle_d2.media.footage import Shot
+
+from .outputs import OUTPUTS
+
+VIDEO = "_video"  # the kind of a video's overlay
+PREVIEWS = ("_preview", "_preview_colours")
+MAP_FILES = ("_class_names", "_geotiff")
+
+
+@dataclass(frozen=True)
+class Destination:
+    directory: Path
+    shot: Shot
+    stem: Path  # unique in the directory
+
+    def path(self, kind: str, frame: int = 0) -> Path:
+        if kind == VIDEO:
+            return self.directory / f"{self.stem}.mp4"
+        stem = _uavid_stem(self.shot) if kind == "uavid" else self.stem
+        stem = stem / f"{frame:06d}" if self.has_frames(kind) else stem
+        return self.directory / OUTPUTS[kind].folder / f"{stem}{OUTPUTS[kind].suffix}"
+
+    def has_frames(self, kind: str) -> bool:
+        """Whether there is one such file for each frame."""
+        return self.shot.is_video and kind not in (VIDEO, *PREVIEWS)
+
+    def existing(self, kind: str) -> list[Path]:
+        path = self.path(kind)
+        if self.has_frames(kind):
+            frames = path.parent.glob(f"*{path.suffix}")
+            return [frame for frame in frames if len(frame.stem) >= 6 and frame.stem.isdigit()]
+        return [path] if os.path.lexists(path) else []
+
+
+def choose_stems(shots: Sequence[Shot], taken: Collection[Path] = ()) -> list[Path]:
+    """Their own. Those that clash get their folder's name, or keep their extension."""
+    names, used = [shot.name for shot in shots], set(map(_spelling, taken))
+
+    def clashing(paths: Sequence[Path], stems: Sequence[Path]) -> list[bool]:
+        pairs = zip(_repeated(paths), stems, strict=True)
+        return [repeats or _spelling(stem) in used for repeats, stem in pairs]
+
+    # Up from each file, until the names differ: `a/x.jpg` and `b/x.jpg`, given as `a` and `b`.
+    while True:
+        stems = [name.with_suffix("") for name in names]
+        longer = [
+            _with_parent(shot.path, name) if clashes else name
+            for shot, name, clashes in zip(shots, names, clashing(names, stems), strict=True)
+        ]
+        if longer == names:
+            break
+        names = longer
+    return [
+        name if clashes else stem
+        for name, stem, clashes in zip(names, stems, clashing(stems, stems), strict=True)
+    ]
+
+
+def check_distinct(outputs: Sequence[tuple[Path, Shot]], inputs: Sequence[Path]) -> None:
+    paths = [path for path, _ in outputs]
+    clashing = [
+        f"{shot.path} -> {path}"
+        for (path, shot), clashes in zip(outputs, _repeated(paths), strict=True)
+        if clashes
+    ]
+    if clashing:
+        raise InputError(f"These would share an output; rename them:{bullet_list(clashing)}")
+    existing = {_identity(path) for path in paths if path.exists()}
+    for path in inputs:
+        if path.exists() and _identity(path) in existing:
+            raise InputError(f"An output would replace the input {path}. Choose another --output.")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _spelling(path: Path) -> str:
+    """Memory cards and macOS do not tell case or the spellings of an accent apart."""
+    return unicodedata.normalize("NFC", str(path)).casefold()
+
+
+def _repeated(paths: Sequence[Path]) -> list[bool]:
+    keys = list(map(_spelling, paths))
+    counts = Counter(keys)
+    return [counts[key] > 1 for key in keys]
+
+
+def _with_parent(path: Path, name: Path) -> Path:
+    return Path(*Path(os.path.abspath(path)).parts[1:][-len(name.parts) - 1 :])
+
+
+def _uavid_stem(shot: Shot) -> Path:
+    path = Path(os.path.abspath(shot.path)).with_suffix("")
+    match = re.search(r"/(seq\d+)(?:/Images/|_)([^/]+)$", path.as_posix())
+    if match is None or shot.is_video:
+        raise InputError(
+            f"{shot.path}: UAVid's layout needs frames named seq<N>/Images/<name> or seq<N>_<name>"
+        )
+    return Path(match[1], "Labels", match[2])

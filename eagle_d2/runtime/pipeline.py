@@ -1,0 +1,100 @@
+"""From a source to class indices, a part at a time, so that memory does not grow with it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eagle_d2.classes import IGNORE
+from eagle_d2.media import Box, Source
+from eagle_d2.media.box import Size
+
+from .resampling import Patch, footprint
+from .scaled import ScaledSource
+from .tiles import ProbabilityField, TileNetwork, Tiling, bands
+
+# Changes probabilities (C, h, w) before each pixel's class is chosen.
+Step = Callable[[Patch, Source], Patch]
+
+_MAP_PART, _PHOTO_PART = 2048, 4096  # pixels of the source; a 4K frame is one part
+# Tiles wait in memory for the next row of parts, so a wide map is done in stripes. Those that two
+# stripes share are run twice.
+_STRIPE = 12288  # pixels, as the network sees them
+
+
+class Piece(NamedTuple):
+    box: Box
+    ids: np.ndarray  # (h, w) uint8 class indices, and 255 where there is no data
+
+
+class Segmentation:
+    """Of one source, at one scale. Take its `parts` in their order; any may be left out."""
+
+    def __init__(
+        self,
+        source: Source,
+        size: Size,
+        tiling: Tiling,
+        network: TileNetwork,
+        steps: Sequence[Step],
+        indices: Tensor,
+        trim: bool = True,
+    ) -> None:
+        """`indices` give the class index of each channel. `trim` cuts tiles down to their data."""
+        self.source, self._steps, self._indices = source, steps, indices
+        self._scaled = ScaledSource(source, size)
+        self._field = ProbabilityField(tiling, size, partial(self._scaled.read, trim=trim), network)
+        side = _MAP_PART if source.is_map else _PHOTO_PART
+        self._part = (side, side)
+        self._stripe = side * max(round(_STRIPE * source.size[1] / size[1] / side), 1)
+
+    def parts(self) -> Iterator[Box]:
+        whole = Box.of(self.source.size)
+        for stripe in whole.cells((whole.bottom, self._stripe)):
+            yield from stripe.cells(self._part)
+
+    @torch.inference_mode()
+    def piece(self, part: Box, wanted: np.ndarray | None = None) -> Piece | None:
+        """None if no pixel of it holds data and is `wanted`, which is (h, w) bool."""
+        self._forget_all_before(part)
+        valid = self._scaled.valid(part) if wanted is None or wanted.any() else None
+        if valid is None:
+            return None
+        if wanted is not None:
+            valid &= wanted
+        if (data := Box.around(valid)) is None:
+            return None
+        ids = np.full(part.size, IGNORE, np.uint8)
+        for band, probabilities in self.probabilities(data.moved(part.top, part.left)):
+            at = band.within(part).slices
+            np.copyto(ids[at], top_classes(probabilities, self._indices).numpy(), where=valid[at])
+        return Piece(part, ids)
+
+    def probabilities(self, box: Box) -> Iterator[tuple[Box, Tensor]]:
+        """Band by band, (C, rows, width) at the source's resolution. Empty bands are left out."""
+        size = self.source.size
+        # Steps see the whole box. Without any, a band's own rows are all that is held.
+        for window in [box] if self._steps else bands(box):
+            if (patch := self._field.covering(window, size)) is not None:
+                for step in self._steps:
+                    patch = step(patch, self.source)
+                yield from ((band, patch.resized(size, band)) for band in bands(window))
+
+    def _forget_all_before(self, part: Box) -> None:
+        source, scaled = self.source.size, self._field.size
+        left = part.left - part.left % self._stripe
+        ahead = (
+            part._replace(right=left + self._stripe),
+            Box(part.bottom, left, source[0] + 1, left + self._stripe),
+        )
+        needed = [footprint(box, source, scaled) for box in ahead]
+        self._field.forget(lambda tile: not any(map(tile.overlap, needed)))
+        self._scaled.forget(lambda cell: not any(map(cell.overlap, ahead)))
+
+
+def top_classes(probabilities: Tensor, indices: Tensor) -> Tensor:
+    # On a CPU, `max` is several times faster than `argmax` along the first dimension.
+    return indices.to(probabilities.device)[probabilities.max(0).indices].cpu()

@@ -1,0 +1,161 @@
+"""A model with its scale and tiling: the whole way from a picture to its class indices."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from eagle_d2 import DEFAULT_MODEL, DEFAULT_OPEN_MODEL
+from eagle_d2.classes import IGNORE, OTHER, Vocabulary
+from eagle_d2.classes.vocabulary import ClassList
+from eagle_d2.errors import InputError
+from eagle_d2.media import Box, Photo, Source, open_source
+from eagle_d2.media.source import check_size
+from eagle_d2.storage import checksum, digest
+
+from .pipeline import Piece, Segmentation, Step
+from .scale import Scale, ScaleChoice, WorkingScale
+from .settings import IMPLIED, for_this_machine
+from .tiles import TileNetwork, Tiling
+from .weights import read_weights
+
+logger = logging.getLogger(__name__)
+
+ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray | Source
+
+_LARGEST_UNTILED = 4096 * 4096  # pixels, as the network sees them
+
+
+class Predictor:
+    """Segments pictures with a zoo model, a released file, a checkpoint or a run's folder.
+
+    `scale` resizes each picture by a factor; by default it is found from the picture. `settings`
+    override the model's own, as in `{"TEST.TILE_SIZE": 512}`. `classes` are any names, if the model
+    has an open vocabulary; the default model is then the zoo's open one. `steps` change the
+    probabilities before the classes are chosen.
+    """
+
+    def __init__(
+        self,
+        model: str | Path | None = None,
+        scale: ScaleChoice = None,
+        settings: Mapping[str, Any] | None = None,
+        classes: ClassList | None = None,
+        steps: Sequence[Step] = (),
+    ) -> None:
+        vocabulary = None if classes is None else Vocabulary.parse(classes)
+        self.weights = read_weights(model or (DEFAULT_OPEN_MODEL if vocabulary else DEFAULT_MODEL))
+        self.settings = own = for_this_machine(
+            self.weights.name, self.weights.settings, settings or {}
+        )
+        self.scale = WorkingScale(
+            own["INPUT.MIN_SIZE_TEST"], own["INPUT.MAX_SIZE_TEST"], own["TEST.PIXEL_METRES"], scale
+        )
+        self.tiling = Tiling(own["TEST.TILE_SIZE"], own["TEST.TILE_OVERLAP"])
+        self.network = network = self.weights.build_network(own)
+        self.engine: TileNetwork = network.predict_tiles
+        self.steps = list(steps)
+        self._check_tile_size()
+
+        self.classes = (vocabulary or network.vocabulary).names  # in index order
+        if vocabulary and network.open_vocabulary:
+            # In an order of their own, so that not even rounding depends on the given one.
+            ordered = sorted((name, *sorted(synonyms)) for name, *synonyms in vocabulary.words)
+            network.vocabulary = Vocabulary(tuple(ordered))
+        elif vocabulary:
+            _check_closed(vocabulary, network.classes.names, self.weights.name)
+        names = [name if name in self.classes else OTHER for name in network.vocabulary.names]
+        # For each of the network's channels, its index among the classes.
+        self.indices = torch.tensor([*map(self.classes.index, names)], dtype=torch.uint8)
+
+    def __call__(self, image: ImageLike) -> np.ndarray:
+        """(H, W) uint8 class indices, and 255 where the picture holds no data.
+
+        An array is grey, RGB or RGBA, of 8 or 16 bits.
+        """
+        with _opened(image) as source:
+            check_size(source.name, *source.size)
+            ids = np.full(source.size, IGNORE, np.uint8)
+            for piece in self.pieces(source):
+                ids[piece.box.slices] = piece.ids
+            return ids
+
+    def pieces(self, image: ImageLike) -> Iterator[Piece]:
+        """The class indices of a picture of any size, for each of its parts that holds data."""
+        with _opened(image) as source:
+            segmentation = self.segmentation(source, self.scale_of(source))
+            yield from filter(None, map(segmentation.piece, segmentation.parts()))
+
+    @torch.inference_mode()
+    def probabilities(self, image: ImageLike) -> np.ndarray:
+        """(C, H, W) float32 in the order of `classes`, and zero where the picture holds no data."""
+        with _opened(image) as source:
+            check_size(source.name, *source.size)
+            whole, total = Box.of(source.size), torch.zeros(len(self.classes), *source.size)
+            for band, part in self.segmentation(source, self.scale_of(source)).probabilities(whole):
+                if (window := source.read(band)) is not None:
+                    part = part.cpu() * (
+                        1 if window.valid is None else torch.from_numpy(window.valid)
+                    )
+                    total[:, *band.slices].index_add_(0, self.indices.long(), part)
+            return total.numpy()
+
+    @torch.inference_mode()
+    def scale_of(self, image: ImageLike) -> Scale:
+        """The size at which the network will see the picture, and why."""
+        with _opened(image) as source:
+            return self.scale.choose(source, self.engine)
+
+    def segmentation(self, source: Source, scale: Scale) -> Segmentation:
+        tiling = self.tiling
+        if not tiling.size and (source.is_map or Box.of(scale.size).area > _LARGEST_UNTILED):
+            tiling = Tiling(max(self.scale.short_edge, 512), tiling.overlap)
+        trim = self.network.fixed_size is None
+        return Segmentation(source, scale.size, tiling, self.engine, self.steps, self.indices, trim)
+
+    def fingerprint(self) -> str:
+        """The same for two predictors whose masks mean the same, on whatever machine."""
+        # Only what differs from the implied value, so that a new key changes no fingerprint.
+        settings = [
+            (key, self.settings[key]) for key in IMPLIED if self.settings[key] != IMPLIED[key]
+        ]
+        words = self.network.vocabulary.words
+        return digest((checksum(self.weights.tensors), settings, self.classes, words))
+
+    def _check_tile_size(self) -> None:
+        try:
+            self.network.check_input_size((self.tiling.size,) * 2, "TEST.TILE_SIZE")
+        except InputError as error:
+            if self.tiling.size != self.weights.settings["TEST.TILE_SIZE"]:
+                raise
+            logger.warning("%s was trained with a wrong setting. %s", self.weights.name, error)
+
+
+def _check_closed(vocabulary: Vocabulary, known: tuple[str, ...], model: str) -> None:
+    """Its own classes may be reordered, and left to `other`."""
+    words = [word for synonyms in vocabulary.words for word in synonyms]
+    if new := [word for word in words if word not in (*known, OTHER)]:
+        raise InputError(
+            f"{model} has a fixed vocabulary ({', '.join(known)}), so it cannot find "
+            f"{', '.join(new)}. {DEFAULT_OPEN_MODEL} takes any names."
+        )
+    if len(words) > len(vocabulary):
+        raise InputError(f"{model} has a fixed vocabulary, so it takes no synonyms.")
+    if OTHER not in words and set(known) - set(words):
+        raise InputError(f"Add `{OTHER}` to the classes, for the rest of {', '.join(known)}.")
+
+
+def _opened(image: ImageLike) -> AbstractContextManager[Source]:
+    if isinstance(image, Source):
+        return nullcontext(image)  # its owner closes it
+    if isinstance(image, str | os.PathLike):
+        return open_source(Path(image))
+    if isinstance(image, Image.Image):
+        return Photo.from_image(image)
+    return Photo.from_array(np.asarray(image))

@@ -1,0 +1,61 @@
+"""What a user asks of `predict`, besides the model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from eagle_d2.errors import InputError
+from eagle_d2.media.footage import Shot
+
+from .layout import MAP_FILES, PREVIEWS, VIDEO
+from .outputs import OUTPUTS
+
+if TYPE_CHECKING:
+    from eagle_d2.media.regions import RegionFile
+
+_DEFAULT_KINDS = ("ids", "colour", "overlay")
+
+
+@dataclass(frozen=True)
+class Request:
+    save: Sequence[str] | None = None  # kinds of output; None gives the default ones
+    video_frames: bool = False
+    area: Path | None = None
+    bands: Sequence[int] | None = None
+    colours: Mapping[str, str] = field(default_factory=dict)
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        known = [kind for kind in OUTPUTS if not kind.startswith("_")]
+        for kind in set(self.save or ()) - set(known):
+            raise InputError(f"--save has no {kind!r}. It takes: {' '.join(known)}.")
+
+    @cached_property
+    def regions(self) -> "RegionFile | None":
+        if self.area is None:
+            return None
+        from eagle_d2.media.regions import RegionFile  # its libraries take a moment to load
+
+        return RegionFile(self.area)
+
+    def kinds(self, shot: Shot, is_map: bool = False) -> list[str]:
+        """The outputs of one file, in the order in which they are written."""
+        asked = list(dict.fromkeys(self.save or _DEFAULT_KINDS))
+        previews = PREVIEWS if "overlay" in asked else ()
+        if shot.is_video:
+            # Its overlay is a video. Whatever else is asked for by name is written for each frame.
+            named = [kind for kind in asked if self.save and kind != "overlay"]
+            return [VIDEO, *(asked if self.video_frames else named), *previews]
+        if is_map:  # one GeoTIFF holds both its ids and its colours
+            return [
+                *(kind for kind in asked if kind not in ("ids", "colour")),
+                *previews,
+                *MAP_FILES,
+            ]
+        return [*asked, *previews]
+
+    def possible_kinds(self, shot: Shot) -> list[str]:
+        """Before it is known whether the file is a map."""
+        return list(dict.fromkeys([*self.kinds(shot), *self.kinds(shot, is_map=True)]))

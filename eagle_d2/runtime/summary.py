@@ -1,0 +1,83 @@
+"""The files that cover a whole output folder: its legend, its tables and its page."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+import numpy as np
+
+from eagle_d2.media.footage import AREAS_FILE, CLASSES_FILE
+from eagle_d2.storage import atomic_path, spreadsheet_text, write_json
+
+from .layout import PREVIEWS, VIDEO
+from .outputs import OUTPUTS, Legend
+from .record import Entry
+
+_METRES_FILE, _LEGEND_FILE, _PAGE_FILE = "square_metres.csv", "legend.csv", "index.html"
+SUMMARY_FILES = (CLASSES_FILE, AREAS_FILE, _METRES_FILE, _LEGEND_FILE, _PAGE_FILE)
+_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+
+
+def write_summary(directory: Path, entries: Iterable[Entry], legend: Legend, model: str) -> None:
+    entries = list(entries)
+    done = [entry for entry in entries if entry.done]
+    write_json(directory / CLASSES_FILE, legend.classes)
+    header = ["file", "frame", *legend.classes]
+    _write_table(
+        directory / AREAS_FILE, header, ([e.shown, *row] for e in done for row in e.pixels)
+    )
+    if measured := [[entry.shown, *row] for entry in done for row in entry.square_metres]:
+        _write_table(directory / _METRES_FILE, header, measured)
+    else:
+        (directory / _METRES_FILE).unlink(missing_ok=True)
+    classes = list(zip(range(len(legend.classes)), legend.classes, legend.colours, strict=True))
+    _write_table(directory / _LEGEND_FILE, ["id", "class", "colour"], classes)
+    page = _TEMPLATES.get_template("index.html.jinja").stream(
+        model=model,
+        classes=classes,
+        cards=[_card(directory, entry) for entry in done],
+        problems=[entry.problem for entry in entries if entry.problem],
+        waiting=sum(not (entry.done or entry.problem) for entry in entries),
+    )
+    with atomic_path(directory / _PAGE_FILE) as partial:
+        page.dump(str(partial), "utf-8", "replace")
+
+
+def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with (
+        atomic_path(path) as partial,
+        partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
+        table = csv.writer(file)
+        table.writerow(map(spreadsheet_text, header))
+        for row in rows:
+            table.writerow(
+                spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row
+            )
+
+
+def _card(directory: Path, entry: Entry) -> dict[str, Any]:
+    """What the page shows of one file. A video's frames are summed."""
+
+    def link(kind: str) -> str | None:
+        output = OUTPUTS.get(kind)
+        name = f"{output.folder}/{entry.stem}{output.suffix}" if output else f"{entry.stem}.mp4"
+        exists = kind in entry.kinds and (directory / name).is_file()
+        return quote(name, errors="surrogateescape") if exists else None
+
+    pixels = entry.pixels
+    if VIDEO in entry.kinds:
+        pixels = [[0, *np.sum([row[1:] for row in pixels], 0).tolist()]]
+    files = {"video": VIDEO, "overlay": "overlay", "GeoTIFF": "_geotiff", "polygons": "polygons"}
+    return {
+        "name": entry.shown,
+        "scale": entry.scale,
+        "pictures": [*filter(None, map(link, PREVIEWS))],
+        "links": {label: url for label, kind in files.items() if (url := link(kind))},
+        "isMap": entry.is_map,
+        "pixels": pixels,
+        "squareMetres": entry.square_metres,
+    }

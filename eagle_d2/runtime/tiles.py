@@ -1,0 +1,115 @@
+"""Probabilities of an image of any size, from overlapping tiles that fade into each other."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from eagle_d2.media.box import Box, Size
+
+from .resampling import Patch, footprint
+
+TileNetwork = Callable[[Tensor], Tensor]  # from tiles (B, 3, H, W) to probabilities (B, C, h, w)
+TileReader = Callable[[Box], Patch | None]  # all of the box, the part that holds data, or None
+
+_PIXELS_PER_PASS = 768 * 768
+_BAND_ROWS = 128
+
+
+@dataclass(frozen=True)
+class Tiling:
+    size: int = 0  # 0 predicts the image whole
+    overlap: float = 0.25  # the least share of a tile that its neighbour also covers
+
+    def starts(self, length: int) -> list[int]:
+        slack = max(length - self.size, 0) if self.size else 0
+        gaps = math.ceil(slack / max(int(self.size * (1 - self.overlap)), 1))
+        return [slack * index // max(gaps, 1) for index in range(gaps + 1)]
+
+    def predict(self, image: Tensor, network: TileNetwork, size: Size) -> Iterator[Tensor]:
+        """The probabilities of the image (3, H, W) at `size`, as bands (C, rows, width)."""
+        whole = Patch.whole(image)
+        field = ProbabilityField(
+            self, whole.size, lambda box: Patch(image[:, *box.slices], box, whole.size), network
+        )
+        for band in bands(Box.of(size)):
+            patch = field.covering(band, size)
+            assert patch is not None
+            yield patch.resized(size, band)
+
+
+def bands(box: Box) -> Iterator[Box]:
+    """Few enough rows that all classes' probabilities of them stay small."""
+    for top in range(box.top, box.bottom, _BAND_ROWS):
+        yield box._replace(top=top, bottom=min(top + _BAND_ROWS, box.bottom))
+
+
+class ProbabilityField:
+    """Runs a tile when a window first needs it. No result depends on the order of the windows."""
+
+    def __init__(self, tiling: Tiling, size: Size, read: TileReader, network: TileNetwork) -> None:
+        self.size, self._read, self._network = size, read, network
+        self._starts = [tiling.starts(length) for length in size]
+        self._tile = Box.of(
+            (min(tiling.size or size[0], size[0]), min(tiling.size or size[1], size[1]))
+        )
+        # By each tile's box: the part of the image that the network saw, and what it gave.
+        self._results: dict[Box, tuple[Box, Tensor] | None] = {}
+
+    def covering(self, box: Box, size: Size) -> Patch | None:
+        """All that is needed for that box of the image at `size`. None where there is no data."""
+        window = footprint(box, size, self.size)
+        results = [
+            (tile, *result)
+            for row in self._tiles_over(window)
+            for tile, result in zip(row, self._run(row), strict=True)
+            if result is not None and result[0].overlap(window)
+        ]
+        if not results:
+            return None
+        if results[0][1].size == self.size:  # one tile, with nothing to blend
+            return Patch.whole(results[0][2])
+        total = results[0][2].new_zeros(len(results[0][2]), *window.size)
+        for tile, seen, probabilities in results:
+            common = seen.overlap(window)
+            assert common is not None
+            rows, columns = (
+                _tent(length, total.device)[part]
+                for length, part in zip(tile.size, common.within(tile).slices, strict=True)
+            )
+            part = Patch.whole(probabilities).resized(seen.size, common.within(seen))
+            total[:, *common.within(window).slices] += part * (rows[:, None] * columns)
+        return Patch(total.div_(total.sum(0).clamp(min=1e-12)), window, self.size)
+
+    def forget(self, is_done: Callable[[Box], bool]) -> None:
+        self._results = {tile: held for tile, held in self._results.items() if not is_done(tile)}
+
+    def _tiles_over(self, window: Box) -> list[list[Box]]:
+        tops, lefts = (
+            starts[bisect.bisect_right(starts, first - length) : bisect.bisect_left(starts, last)]
+            for starts, (first, last), length in zip(
+                self._starts, window.ranges, self._tile.size, strict=True
+            )
+        )
+        return [[self._tile.moved(top, left) for left in lefts] for top in tops]
+
+    def _run(self, row: list[Box]) -> list[tuple[Box, Tensor] | None]:
+        waiting = [tile for tile in row if tile not in self._results]
+        for group in itertools.batched(waiting, max(_PIXELS_PER_PASS // self._tile.area, 1)):
+            self._results |= dict.fromkeys(group)
+            images = [(tile, image) for tile in group if (image := self._read(tile)) is not None]
+            for _, alike in itertools.groupby(images, lambda pair: pair[1].box.size):
+                tiles, patches = zip(*alike, strict=True)
+                given = self._network(torch.stack([patch.maps for patch in patches])).contiguous()
+                for tile, patch, probabilities in zip(tiles, patches, given, strict=True):
+                    self._results[tile] = patch.box, probabilities
+        return [self._results[tile] for tile in row]
+
+
+def _tent(length: int, device: torch.device) -> Tensor:
+    centres = torch.arange(length, device=device) + 0.5
+    return torch.minimum(centres, length - centres)

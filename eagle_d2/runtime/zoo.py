@@ -1,0 +1,42 @@
+"""What comes with the package: released models, configs and sweeps."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from eagle_d2.errors import InputError
+
+_PACKAGE = Path(__file__).parent.parent
+INDEX_FILE = _PACKAGE / "model_zoo/index.json"
+
+
+def find_config(name: str | Path, folder: str = "configs") -> Path:
+    """A file, or else a config of the package, such as `demo/eagle` or `demo/eagle.yaml`."""
+    packaged = str(name).removeprefix(f"{folder}/").removesuffix(".yaml")
+    # The folder lies within an installed package, and beside that of a checkout.
+    top = _PACKAGE if (_PACKAGE / folder).is_dir() else _PACKAGE.parent
+    for path in (Path(name), top / folder / f"{packaged}.yaml"):
+        if path.is_file():
+            return path
+    raise InputError(f"The config file {name} does not exist.")
+
+
+def read_index() -> dict[str, dict[str, Any]]:
+    return json.loads(INDEX_FILE.read_bytes())
+
+
+def released_file(name: str) -> Path:
+    return INDEX_FILE.parent / f"{name}.safetensors"
+
+
+def get_checkpoint_url(name: str) -> str:
+    """The path of a released model's file. It is part of the package, so nothing is fetched."""
+    index, short_name = read_index(), name.removeprefix("configs/").removesuffix(".yaml")
+    if short_name in index:
+        return str(released_file(short_name))
+    released = f"The released models are: {', '.join(index)}."
+    try:
+        find_config(name)
+    except InputError:
+        raise InputError(f"The weights file {name} does not exist. {released}") from None
+    raise InputError(f"The config {name} has no released weights; train it first. {released}")

@@ -7,6 +7,7 @@ from detectron2.modeling import META_ARCH_REGISTRY
 from hypothesis import settings
 
 from eagle_d2.checkpoint import save_checkpoint
+from eagle_d2.cli import main
 from eagle_d2.modeling import Segmenter
 
 from .helpers import configure, register_tiny_clips, write_own_folders
@@ -69,6 +70,29 @@ def colour_model(config_file, tmp_path):
     cfg = configure(config_file, settings)
     save_checkpoint(tmp_path / "colours.pth", cfg, BrightestChannel(cfg), {})
     return tmp_path / "colours.pth"
+
+
+@pytest.fixture
+def predict(colour_model, tmp_path):
+    """The command, by default with the colour model and into `out`. Gives its exit status."""
+
+    def call(*arguments, output="out", model=colour_model):
+        options = ["--output", tmp_path / output, "--model", model]
+        return main([str(word) for word in ("predict", *arguments, *options)])
+
+    return call
+
+
+@pytest.fixture
+def network_passes(monkeypatch):
+    """The shape of each batch of tiles that the colour model is given."""
+    shapes, run = [], BrightestChannel.run_network
+    monkeypatch.setattr(
+        BrightestChannel,
+        "run_network",
+        lambda self, images, view: shapes.append(images.shape) or run(self, images, view),
+    )
+    return shapes
 
 
 @pytest.fixture

@@ -1,10 +1,14 @@
+import csv
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 import open_clip
+import rasterio
 import torch
 import yaml
 from PIL import Image
@@ -88,15 +92,66 @@ def save(path, pixels, palette=False):
     return path
 
 
-def write_video(path, frames, rate=25):
+def write_video(path, frames, rate=25, codec="h264", options=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as file:
-        stream = file.add_stream("h264", rate)
+        stream = file.add_stream(codec, rate, options)
         stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], "yuv444p"
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame.astype(np.uint8), "rgb24")))
         file.mux(stream.encode())
     return path
+
+
+def write_map(path, image, crs=32633, origin=(500_000, 5_000_000), pixel=0.1, mask=None, **profile):
+    """From (H, W, bands). With no `origin`, it is not georeferenced."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    height, width, count = image.shape
+    if origin is not None:
+        transform = rasterio.Affine(pixel, 0, origin[0], 0, -pixel, origin[1])
+        profile = {
+            "crs": crs and rasterio.CRS.from_user_input(crs),
+            "transform": transform,
+        } | profile
+    with rasterio.open(path, "w", None, width, height, count, dtype=image.dtype, **profile) as file:
+        file.write(image.transpose(2, 0, 1))
+        if mask is not None:
+            file.write_mask(mask)
+    return path
+
+
+def pixels(path):
+    return np.asarray(Image.open(path))
+
+
+def map_ids(path):
+    with rasterio.open(path) as file:
+        return file.read(1)
+
+
+def rows(directory, name="areas.csv"):
+    with (directory / name).open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file))
+
+
+def browsed(page, probe):
+    """The page as Chromium holds it once it has loaded, with the script `probe` added."""
+    page.write_text(page.read_text(encoding="utf-8") + probe, encoding="utf-8")
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--dump-dom",
+        "--virtual-time-budget=5000",
+        f"--user-data-dir={page.parent / 'profile'}",
+        *["--no-sandbox"] * (os.geteuid() == 0),
+    ]
+    command = ["chromium", *flags, page.as_uri()]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
 
 
 def blocks(seed, count, height=48, width=64):
@@ -107,6 +162,10 @@ def blocks(seed, count, height=48, width=64):
 
 def noise(seed, height=48, width=64):
     return np.random.default_rng(seed).integers(0, 256, (height, width, 3))
+
+
+LABELS = blocks(0, 3)
+IMAGE = COLOURS[LABELS].astype(np.uint8)
 
 
 def write_own_folders(root, directory):

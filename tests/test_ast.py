@@ -16,9 +16,9 @@ from eagle_d2.adaptation.parts import styles
 from eagle_d2.data import get_dataset
 from eagle_d2.engine import Trainer, run
 from eagle_d2.networks.backbones.amplitude import (
-    SWAPPING,
     AmplitudeAutoEncoder,
     Stage,
+    Styles,
     split_spectrum,
     with_amplitude,
 )
@@ -121,8 +121,7 @@ def test_sim_swaps_styles_and_norm_imposes_one(config_file):
             torch.nn.init.eye_(layer.weight), layer.bias.zero_()
         coder.prototype.fill_(0.5)
     backbone.ast.stage.fill_(Stage.NORMALISING)
-    with SWAPPING(True):
-        maps = backbone(torch.stack([source, target] * 2))
+    maps = backbone(torch.stack([source, target] * 2), styles=Styles(swap=True))
     alive = plain.std((2, 3)).min(0) > 1e-2  # a dead channel has no phase
     expected = torch.cat([torch.from_numpy(plain), restyled(plain, amplitude_of(plain[::-1]))])
     assert alive.sum() > 5
@@ -200,10 +199,8 @@ def test_the_four_streams_and_the_consistency_check(config_file):
         atol=1e-3,
         rtol=0,
     )
-    with SWAPPING(True):
-        logits = model.outputs(torch.cat([step.source.images, step.target.images] * 2), "")[
-            "logits"
-        ]
+    images = torch.cat([step.source.images, step.target.images] * 2)
+    logits = model.outputs(images, "", styles=Styles(swap=True))["logits"]
     labels = logits[1:2].argmax(1)
     agree = labels == logits[3:].argmax(1)
     assert 0 < agree.float().mean() < 1
@@ -221,7 +218,11 @@ def test_the_four_streams_and_the_consistency_check(config_file):
 @pytest.mark.parametrize(
     "variant",
     [
-        {"ADAPTATION.METHODS": ("AST", "CrossView", "SelfTraining"), "SOLVER.MICRO_BATCH": 4},
+        {
+            "ADAPTATION.METHODS": ("AST", "CrossView", "SelfTraining"),
+            "SOLVER.MICRO_BATCH": 4,
+            "MODEL.DETAIL_NET.DETAIL_DIM": 0,
+        },
         {"MODEL.AST.SIM_LAYER": "''"},
         {"MODEL.AST.KEEP_RESIDUAL": True, "MODEL.AST.LATENT_DIM": 2},
         {"MODEL.AST.NORM_LAYER": "''", "SOLVER.AMP.ENABLED": True},
@@ -244,7 +245,7 @@ def test_variants_train_and_predict_any_size(config_file, tmp_path, variant):
     combined = {"loss_geo_image", "loss_pseudo"} if len(cfg.ADAPTATION.METHODS) > 1 else set()
     assert {"loss_target", *combined} <= logged_metrics(tmp_path / "run").keys()
     predictor = Predictor(tmp_path / "run", scale=1)
-    assert predictor.model.backbone.ast.stage == Stage.NORMALISING
+    assert predictor.network.backbone.ast.stage == Stage.NORMALISING
     for size in ((5, 9), (64, 64), (131, 77)):
         assert predictor(noise(0, *size).astype(np.uint8)).shape == size
 

@@ -3,8 +3,10 @@
 import json
 import random
 
+import httpx
 import numpy as np
 import onnxruntime
+import open_clip
 import pytest
 import timm
 import torch
@@ -95,7 +97,11 @@ def test_a_public_backbone_is_named_and_a_changed_one_stored(config_file, hub, t
 
 def test_any_damage_to_a_released_file_is_refused(tmp_path, monkeypatch):
     path, generator = tmp_path / "a.safetensors", random.Random(0)
-    description = {"classes": ["a", "b"], "settings": {"SEED": 1}, "public_checksum": None}
+    description = {
+        "classes": ["a", "b"],
+        "settings": {"SEED": 1},
+        "public_checksums": {"backbone": None, "clip": None},
+    }
     release_format.write_release(path, {"w": torch.rand(4, 4), "b": torch.rand(4)}, description)
     whole = path.read_bytes()
     for _ in range(300):
@@ -107,8 +113,8 @@ def test_any_damage_to_a_released_file_is_refused(tmp_path, monkeypatch):
     save_file({"w": torch.rand(1)}, path)
     with pytest.raises(InputError, match="not written by"):
         read_weights(path)
-    release_format.write_release(path, {}, description | {"format_version": 2})
-    with pytest.raises(InputError, match="has format 2"):
+    release_format.write_release(path, {}, description | {"format_version": 3})
+    with pytest.raises(InputError, match="has format 3"):
         read_weights(path)
 
 
@@ -140,6 +146,58 @@ def test_an_export_gives_the_masks_of_predict(config_file, hub, tmp_path, networ
     assert str(REPOSITORY).encode() not in path.read_bytes()
 
 
+@pytest.mark.parametrize(("network", "tile", "side"), [(DETAIL_NET, 0, 512), (FROZEN_VIT, 48, 48)])
+def test_an_export_for_deepness(config_file, hub, tmp_path, network, tile, side):
+    run(configure(config_file, network | LEARNS | {"TEST.TILE_SIZE": tile}))
+    path = tmp_path / "model.onnx"
+    assert (
+        command("export", "--model", tmp_path / "run", "--output", path, "--format", "deepness")
+        == 0
+    )
+    session = onnxruntime.InferenceSession(path)
+    (given,), (output,) = session.get_inputs(), session.get_outputs()
+    assert given.type == "tensor(float)" and given.shape[1:] == output.shape[1:] == [3, side, side]
+    facts = session.get_modelmeta().custom_metadata_map
+    assert {key: json.loads(value) for key, value in facts.items()} == {
+        "model_type": "Segmentor",
+        "class_names": {"0": "road", "1": "tree", "2": "other"},
+        "resolution": 10,
+        "tiles_size": side,
+        "tiles_overlap": 25,
+    }
+    tiles = np.stack([COLOURS[blocks(seed, 3, side, side)] for seed in range(3)]).astype(np.uint8)
+    expected = np.stack([*map(Predictor(tmp_path / "run", 1).probabilities, tiles)])
+    for count in (1, 3):
+        (scores,) = session.run(
+            None, {given.name: np.float32(tiles[:count].transpose(0, 3, 1, 2) / 255)}
+        )
+        np.testing.assert_allclose(scores, expected[:count], atol=2e-3)
+
+
+def test_clips_weights_are_checked(config_file, tmp_path):
+    files = [tmp_path / f"clip{seed}.safetensors" for seed in range(2)]
+    for file in files:
+        save_file(open_clip.create_model("tiny-vit").state_dict(), file)
+    clip = {"MODEL.PROMPTS.CLIP_MODEL": "tiny-vit", "MODEL.PROMPTS.CLIP_WEIGHTS": files[0]}
+    run(configure(config_file, DETAIL_NET | clip | {"MODEL.META_ARCHITECTURE": "OpenDetailNet"}))
+    assert command("release", tmp_path / "run") == 0
+    released, key = tmp_path / "run/model.safetensors", "MODEL.PROMPTS.CLIP_WEIGHTS"
+    moved = files[0].rename(tmp_path / "moved.safetensors")
+    assert Predictor(released, settings={key: moved})(IMAGE).shape == IMAGE.shape[:2]
+    with pytest.raises(InputError, match="not those that this model was released with"):
+        Predictor(released, settings={key: files[1]})(IMAGE)
+
+
+def test_a_download_that_breaks_off_gives_one_line(monkeypatch, tmp_path, capsys):
+    def broken(*arguments, **options):
+        raise httpx.RemoteProtocolError("peer closed connection\nwithout the whole body")
+
+    monkeypatch.setattr("timm.models._hub.hf_hub_download", broken)
+    assert command("predict", save(tmp_path / "a.png", IMAGE), "--output", tmp_path / "out") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "dinov2" in line and "peer closed connection without" in line
+
+
 def test_the_index_and_page_describe_the_released_files():
     index = read_index()
     assert index == refreshed_index() and sum(entry["bytes"] for entry in index.values()) < 30e6
@@ -148,7 +206,7 @@ def test_the_index_and_page_describe_the_released_files():
 
 @pytest.mark.parametrize("name", read_index())
 def test_released_models_were_trained_by_their_configs(name):
-    cfg, stored = model_zoo.get_config(name), read_weights(name).config()
+    cfg, stored = model_zoo.get_config(name), model_zoo.config_of(read_weights(name))
     assert (stored.MODEL, stored.DATASETS, stored.INPUT) == (cfg.MODEL, cfg.DATASETS, cfg.INPUT)
     assert (stored.SOLVER, stored.ADAPTATION) == (cfg.SOLVER, cfg.ADAPTATION)
 
@@ -164,7 +222,10 @@ def test_the_zoo_in_detectron2s_manner():
         Predictor("street_to_uavid/bets")
 
 
-@pytest.mark.parametrize(("name", "step", "least"), [("fast", 4, 53), ("best", 20, 55)])
+# A point below what these frames score, which leaves room for another processor's rounding.
+@pytest.mark.parametrize(
+    ("name", "step", "least"), [("fast", 4, 99), ("best", 20, 99), ("open_vocab", 30, 99)]
+)
 def test_released_models_still_segment_real_frames(real_data, name, step, least):
     real_data("uavid_small")
     predictor, classes = Predictor(f"street_to_uavid/{name}"), ClassSet()

@@ -66,7 +66,9 @@ def test_damaged_configs(config_file):
         assert cfg.is_frozen()
 
 
-@pytest.mark.parametrize("name", ["checkpoint_1.pth", "release_1.safetensors"])
+@pytest.mark.parametrize(
+    "name", ["checkpoint_1.pth", "release_1.safetensors", "release_2.safetensors"]
+)
 def test_damaged_weights(tmp_path, name):
     (path := tmp_path / name).write_bytes((SAMPLES / name).read_bytes())
     whole = read_weights(SAMPLES / name)

@@ -8,12 +8,18 @@ from hypothesis import strategies as st
 from PIL import Image
 from torch.testing import assert_close
 
+from eagle_d2 import Predictor, Trainer, networks
+from eagle_d2.checkpoint import save_checkpoint
+from eagle_d2.classes import ClassSet
 from eagle_d2.errors import InputError
-from eagle_d2.networks.clip import Clip
+from eagle_d2.networks.backbones import TimmStages
+from eagle_d2.networks.clip import Clip, encode_image
 from eagle_d2.networks.polar import through_polar_view, unroll
+from eagle_d2.runtime.assembly import build_network
+from eagle_d2.runtime.settings import flatten
 from eagle_d2.runtime.tiles import Tiling
 
-from .helpers import DEEPLAB, blocks, configure
+from .helpers import DEEPLAB, DETAIL_NET, blocks, configure
 
 
 def records():
@@ -64,6 +70,12 @@ def test_follows_detectron2s_contract(config_file, overrides, device):
         inputs = [{"image": torch.zeros(3, 37, 131), "height": 50, "width": 200}, records()[0]]
         resized, plain = (output["sem_seg"] for output in model.eval()(inputs))
     assert (resized.shape, plain.shape) == ((3, 50, 200), (3, 48, 80))
+
+    plain_module, tiles = build_network(flatten(cfg)).eval(), torch.rand(1, 3, 64, 64) * 255
+    plain_module.load_state_dict(model.state_dict())
+    assert type(plain_module).__module__.startswith("eagle_d2.networks.")
+    with torch.no_grad():
+        assert_close(plain_module.predict_tiles(tiles), model.predict_tiles(tiles), atol=0, rtol=0)
     assert_close(resized.sum(0).cpu(), torch.ones(50, 200))
 
 
@@ -207,3 +219,35 @@ def test_the_polar_view_is_the_published_mapping_and_maps_back():
         expected = [30 + radius * np.cos(angle), 40 - radius * np.sin(angle)]
         assert strip[:, row, column].tolist() == pytest.approx(expected, abs=1e-3)
     assert (through_polar_view(lambda strips: strips, coordinates) - coordinates).abs().max() < 0.6
+
+
+def test_a_network_is_put_together_without_a_config():
+    backbone = TimmStages(name="test_resnet", weights="random", stages=(2, 3))
+    network = networks.DetailNet(backbone=backbone, classes=ClassSet(("a", "b")), hidden_dim=8)
+    images, labels = torch.rand(2, 3, 64, 64) * 255, torch.randint(3, (2, 64, 64)).byte()
+    assert network.supervised_losses(network.outputs(images, "car"), labels)["loss_class"] > 0
+    assert_close(network.eval().predict_tiles(images).sum(1), torch.ones(2, 32, 32))
+    assert network.published_tensors().keys() == {
+        f"backbone.model.{name}" for name in backbone.model.state_dict()
+    }
+
+
+@pytest.mark.parametrize("name", ["beit_base_patch16_224", "hiera_tiny_224"])
+def test_a_backbone_of_one_size_gets_only_that_size(config_file, tmp_path, name):
+    network = DETAIL_NET | {"MODEL.TIMM.NAME": name, "MODEL.TIMM.STAGES": (0,)}
+    crop, tile = {"INPUT.CROP.SIZE": (224, 224)}, {"TEST.TILE_SIZE": 224}
+    for partly, key in ((tile, "INPUT.CROP.SIZE"), (crop, "TEST.TILE_SIZE")):
+        with pytest.raises(InputError, match=f"would squash those of {key}"):
+            Trainer(configure(config_file, network | partly))
+    cfg = configure(config_file, network | crop | tile)
+    save_checkpoint(tmp_path / "a.pth", cfg, Trainer(cfg).model, {})
+    with pytest.raises(InputError, match="would squash"):
+        Predictor(tmp_path / "a.pth", settings={"TEST.TILE_SIZE": 448})
+
+
+def test_clip_normalises_as_its_own_weights_were_trained():
+    clip, images = Clip("tiny-vit", "random"), torch.rand(1, 3, 64, 64) * 255
+    visual = clip.model().visual
+    visual.image_mean, visual.image_std = (0.5, 0.4, 0.3), (0.5, 0.5, 0.5)
+    expected = visual((images / 255 - torch.tensor(visual.image_mean)[:, None, None]) / 0.5)
+    assert_close(encode_image(visual, images).whole, expected, atol=1e-4, rtol=0)

@@ -179,7 +179,7 @@ def test_withheld_labels_reach_no_loss(config_file, root, tmp_path, network, nam
 
     labelled, blank = trained("labelled", [0, 1, 2]), trained("blank", [0, 255, 255])
     assert_close(labelled, blank, atol=0, rtol=0)
-    trained_names = Predictor(tmp_path / "blank").model.classes.names
+    trained_names = Predictor(tmp_path / "blank").network.classes.names
     assert ("tree" in trained_names) == names_known
 
 
@@ -198,9 +198,9 @@ def test_the_order_of_the_names_changes_no_mask(config_file, tmp_path, network):
     for classes in ("street|lane,boat,swimming pool,other", "other,swimming pool,street|lane,boat"):
         predictor = Predictor(tmp_path / "run", classes=classes)
         named.append(np.array(predictor.classes)[predictor(IMAGE)])
-        (output,) = predictor.model([{"image": torch.from_numpy(IMAGE).permute(2, 0, 1)}])
-        assert_close(output["sem_seg"].sum(0), torch.ones(48, 64))
-        assert len(output["sem_seg"]) == 4
+        probabilities = torch.from_numpy(predictor.probabilities(IMAGE))
+        assert_close(probabilities.sum(0), torch.ones(48, 64))
+        assert len(probabilities) == 4
     assert (named[0] == named[1]).all()
 
 

@@ -1,49 +1,27 @@
 """`eagle-d2 predict` and `Predictor`, with a model that tells colours apart pixel by pixel."""
 
-import csv
 import json
 import os
 import struct
 import zlib
-from fractions import Fraction
 
-import av
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 from eagle_d2 import Predictor
-from eagle_d2.cli import main
+from eagle_d2.classes import class_palette
 from eagle_d2.errors import InputError
 from eagle_d2.media.footage import Shot
-from eagle_d2.media.video import Video
-from eagle_d2.runtime.layout import plan_destinations
+from eagle_d2.runtime import Patch
+from eagle_d2.runtime.layout import choose_stems
+from eagle_d2.runtime.outputs import OUTPUTS, Output
 
-from .helpers import COLOURS, blocks, save, write_video
-
-LABELS = blocks(0, 3)
-IMAGE = COLOURS[LABELS].astype(np.uint8)
-
-
-@pytest.fixture
-def predict(colour_model, tmp_path):
-    def call(*arguments, output="out"):
-        options = ["--output", tmp_path / output, "--model", colour_model]
-        return main([str(word) for word in ("predict", *arguments, *options)])
-
-    return call
-
-
-def pixels(path):
-    return np.asarray(Image.open(path))
-
-
-def rows(directory):
-    with (directory / "areas.csv").open(encoding="utf-8", newline="") as file:
-        return list(csv.reader(file))
+from .helpers import IMAGE, LABELS, pixels, rows, save
 
 
 def test_an_image_gives_separate_outputs(predict, tmp_path):
@@ -96,8 +74,9 @@ def test_broken_files_are_named_and_the_rest_finished(predict, tmp_path, capsys)
     message = capsys.readouterr().err
     assert "cut.png: cannot be read" in message and "empty.mp4: cannot be read" in message
     assert "huge.png: has 20000x15000 pixels" in message
-    written = sorted(path.name for path in (tmp_path / "out").rglob("*") if path.is_file())
-    assert written == ["areas.csv", "classes.json", "z.jpg", "z.png", "z.png"]
+    written = sorted(path.name for path in (tmp_path / "out").glob("[!.]*/*"))
+    assert written == ["z.jpg", "z.jpg", "z.png", "z.png", "z.png"]
+    assert [row[0] for row in rows(tmp_path / "out")] == ["file", str(tmp_path / "in/z.png")]
 
 
 def test_names_that_clash_get_separate_outputs(predict, tmp_path):
@@ -125,23 +104,11 @@ def test_no_two_files_get_one_destination(tmp_path_factory, files, random):
     for folders, extension in files:
         path = top.joinpath(*folders, f"x{extension}")
         shots.append(Shot(path, path.relative_to(path.parents[random.randint(0, len(folders))])))
-    outputs = [to.picture("ids") for to in plan_destinations(shots, top / "out")]
-    assert len(set(outputs)) == len({shot.path for shot in shots})
-    assert all(path.is_relative_to(top / "out/ids") and ".." not in path.parts for path in outputs)
-
-
-def test_earlier_results_and_inputs_are_kept(predict, tmp_path, capsys):
-    save(tmp_path / "in/a.png", IMAGE)
-    assert predict(tmp_path / "in", output="in/out") == 0
-    assert predict(tmp_path / "in", output="in/out") == 1
-    assert "--overwrite" in capsys.readouterr().err
-    assert predict(tmp_path / "in", "--overwrite", output="in/out") == 0
-    assert len(rows(tmp_path / "in/out")) == 2  # its own outputs were not taken for inputs
-
-    video = write_video(tmp_path / "clips/v.mp4", [IMAGE] * 2)
-    before = video.read_bytes()
-    assert predict(video, "--overwrite", output="clips") == 1
-    assert "would replace the input" in capsys.readouterr().err and video.read_bytes() == before
+    shots = list({shot.path: shot for shot in shots}.values())
+    earlier = choose_stems(shots[::2])
+    for stems in (choose_stems(shots), earlier + choose_stems(shots[1::2], earlier)):
+        assert len(set(stems)) == len(shots)
+        assert not any(stem.is_absolute() or ".." in stem.parts for stem in stems)
 
 
 def test_a_file_name_cannot_become_a_formula(predict, tmp_path, monkeypatch):
@@ -163,49 +130,22 @@ def test_uavid_submission_layout(predict, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("name", "rate", "size"),
-    [("v.MP4", Fraction(30000, 1001), (48, 64)), ("v.avi", 12, (47, 63)), ("v.mts", 25, (48, 64))],
-)
-def test_a_video_keeps_its_order_size_and_rate(predict, tmp_path, name, rate, size):
-    order = [0, 1, 2, 2, 0, 1, 0]
-    frames = [COLOURS[np.full(size, index)] for index in order]
-    assert predict(write_video(tmp_path / name, frames, rate), "--video-frames") == 0
-    with av.open(tmp_path / "out/v.mp4") as file:
-        assert file.streams.video[0].average_rate == rate
-        shown = np.stack([frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)])
-    palette = np.array([(128, 64, 128), (0, 128, 0), (0, 0, 0)])
-    assert shown.shape == (7, *size, 3)
-    assert np.abs(shown.mean((1, 2)) - (0.55 * COLOURS + 0.45 * palette)[order]).max() < 8
-    assert [pixels(tmp_path / f"out/ids/v/{n:06d}.png")[9, 9] for n in range(7)] == order
-    assert [np.argmax(list(map(int, row[2:]))) for row in rows(tmp_path / "out")[1:]] == order
-
-
-def test_a_phone_video_is_turned_upright(predict, tmp_path):
-    video = write_video(tmp_path / "v.mp4", [np.rot90(IMAGE)] * 2)
-    identity, clockwise = (
-        struct.pack(">9i", *(n << 16 for n in (a, b, 0, -b, a, 0, 0, 0)), 1 << 30)
-        for a, b in ((1, 0), (0, 1))
-    )
-    video.write_bytes(clockwise.join(video.read_bytes().rsplit(identity, 1)))  # the track's matrix
-    assert predict(video, "--video-frames") == 0
-    assert_array_equal(pixels(tmp_path / "out/ids/v/000000.png")[8::16, 8::16], LABELS[::16, ::16])
-
-
-def test_a_playlist_is_not_followed(tmp_path):
-    write_video(tmp_path / "private.mp4", [IMAGE] * 2)
-    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile private.mp4\n")
-    with pytest.raises(InputError, match="cannot be read as a video"):
-        Video(tmp_path / "list.mp4")
-
-
-@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["missing.png"], "missing.png: no such file"),
         (["empty"], "No image or video in empty"),
         (["a.png", "--scale", "0"], "must be a positive number"),
-        (["a.png", "--scale", "1000"], "a.png: The image, once scaled"),
-        (["a.png", "--set", "TEST.TILE", "3"], "TEST.TILE"),
+        (["a.png", "--scale", "1000"], "a.png, once scaled"),
+        (
+            ["a.png", "--set", "TEST.TILE", "3"],
+            "There is no setting TEST.TILE. Is it TEST.TILE_SIZE?",
+        ),
+        (["a.png", "--set", "TEST.TILE_SIZE", "big"], "TEST.TILE_SIZE must be a value such as"),
+        (["a.png", "--set", "TEST.TILE_OVERLAP", "2"], "must be from 0 to 0.9"),
+        (["a.png", "--set", "MODEL.DEVICE", "cuda:99"], "a GPU that this machine has"),
+        (["a.png", "--save", "id"], "--save has no 'id'"),
+        (["a.png", "--colour", "lake", "blue"], "'lake', which is none of: road"),
+        (["a.png", "--colour", "road", "bleu"], "'bleu' is not a colour"),
     ],
 )
 def test_bad_arguments(predict, tmp_path, monkeypatch, capsys, arguments, message):
@@ -232,7 +172,64 @@ def test_predictor_takes_paths_pictures_and_arrays(colour_model, tmp_path):
 @pytest.mark.parametrize(("scale", "seen"), [(None, (48, 64)), (1, (192, 256)), (0.5, (96, 128))])
 def test_the_working_scale(colour_model, scale, seen):
     predictor, sizes = Predictor(colour_model, scale), []
-    predictor.model.mixing.register_forward_pre_hook(lambda _, x: sizes.append(x[0].shape[2:]))
+    predictor.network.mixing.register_forward_pre_hook(lambda _, x: sizes.append(x[0].shape[2:]))
     ids = predictor(IMAGE.repeat(4, 0).repeat(4, 1))
     assert sizes == [seen]
     assert_array_equal(ids[32::64, 32::64], LABELS[::16, ::16])
+
+
+def test_probabilities_follow_the_order_of_the_classes(colour_model):
+    image = np.dstack([IMAGE, np.tile(np.arange(64) >= 16, (48, 1))]).astype(np.uint8)
+    given = Predictor(colour_model, classes="other,tree").probabilities(image)
+    tree = torch.from_numpy(IMAGE / 32).softmax(2)[:, 16:, 1].numpy()
+    np.testing.assert_allclose(given[:, :, 16:], [1 - tree, tree], atol=1e-3)
+    assert not given[:, :, :16].any()
+
+
+def test_a_step_changes_the_probabilities_of_a_whole_frame(colour_model):
+    seen = []
+
+    def no_road(patch: Patch, source):
+        seen.append((patch.maps.shape, source.size))
+        return patch._replace(maps=patch.maps * torch.tensor([0, 1, 1.1])[:, None, None])
+
+    tall = IMAGE.repeat(8, 0)
+    ids = Predictor(colour_model, 1, {"TEST.TILE_SIZE": 64}, steps=[no_road])(tall)
+    assert_array_equal(ids, np.where(LABELS == 0, 2, LABELS).repeat(8, 0))
+    assert seen == [((3, 384, 64), (384, 64))]
+
+
+def test_the_scale_the_engine_and_an_output_are_each_replaceable(
+    colour_model, predict, tmp_path, monkeypatch
+):
+    predictor, sizes = Predictor(colour_model, lambda source: 32 / source.size[1]), []
+    predictor.engine = lambda tiles: sizes.append(tiles.shape) or tiles.flip(1)
+    assert_array_equal(predictor(IMAGE)[8::16, 8::16], 2 - LABELS[::16, ::16])
+    assert sizes == [(1, 3, 24, 32)]
+
+    output = Output("arrays", ".npy", lambda result, path: np.save(path, result.view()[1]))
+    monkeypatch.setitem(OUTPUTS, "array", output)
+    assert predict(save(tmp_path / "a.png", IMAGE), "--save", "array") == 0
+    assert_array_equal(np.load(tmp_path / "out/arrays/a.npy"), LABELS)
+
+
+def test_colours_fit_their_names_and_differ():
+    names = ["Grass", "swimming pool", "water", "rivers", "house", "roof", "zebra", "road"]
+    palette = class_palette(names)[: len(names)].astype(int)
+    grass, pool, water, river = palette[:4]
+    assert grass.argmax() == 1 and pool.argmax() == water.argmax() == river.argmax() == 2
+    gaps = np.linalg.norm(palette[:, None] - palette, axis=2) + 99 * np.eye(len(names))
+    assert gaps.min() >= 45
+
+
+def test_the_legend_has_the_colours_that_are_given(predict, tmp_path):
+    colours = ["--colour", "Road", "#0080ff", "--colour", "other", "white"]
+    assert predict(save(tmp_path / "a.png", IMAGE), *colours) == 0
+    assert rows(tmp_path / "out", "legend.csv") == [
+        ["id", "class", "colour"],
+        ["0", "road", "#0080ff"],
+        ["1", "tree", "#008000"],
+        ["2", "other", "#ffffff"],
+    ]
+    expected = np.array([(0, 128, 255), (0, 128, 0), (255, 255, 255)])[LABELS]
+    assert_array_equal(pixels(tmp_path / "out/colour/a.png"), expected)

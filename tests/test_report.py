@@ -1,9 +1,7 @@
 """`report.html`, as text and in a browser, and the TensorBoard pictures."""
 
-import os
 import re
 import shutil
-import subprocess
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -11,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from eagle_d2.engine import run
 from eagle_d2.evaluation.report import read_series
 
-from .helpers import DETAIL_NET, blocks, configure, save
+from .helpers import DETAIL_NET, blocks, browsed, configure, save
 
 MARKUP = "<img src=x onerror=document.title=1>"
 # Moves each slider to each stop, and notes the opacity of the prediction and the label.
@@ -63,20 +61,4 @@ def test_curves_survive_a_kill_and_a_resume(tmp_path):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_sliders_work_in_a_browser(config_file, tmp_path):
     run(configure(config_file, DETAIL_NET))
-    page = tmp_path / "run/report.html"
-    page.write_text(page.read_text(encoding="utf-8") + PROBE, encoding="utf-8")
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--dump-dom",
-    ]
-    flags += [f"--user-data-dir={tmp_path / 'profile'}"] + ["--no-sandbox"] * (os.geteuid() == 0)
-    shown = subprocess.run(
-        ["chromium", *flags, page.as_uri()], capture_output=True, text=True, timeout=120, check=True
-    )
-    assert "<title>100,110,111 broken=0</title>" in shown.stdout
+    assert "<title>100,110,111 broken=0</title>" in browsed(tmp_path / "run/report.html", PROBE)

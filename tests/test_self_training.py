@@ -16,7 +16,6 @@ from eagle_d2.classes import IGNORE
 from eagle_d2.data import Batch, CropStream
 from eagle_d2.engine import Trainer, run
 from eagle_d2.errors import InputError
-from eagle_d2.networks.feature_cache import CACHING
 from eagle_d2.networks.frozen_kernels import FrozenKernels
 from eagle_d2.networks.pixel_losses import balanced_cross_entropy_and_dice
 
@@ -145,8 +144,7 @@ def test_cached_features_are_the_backbones_own_and_follow_its_weights(config_fil
     for _ in range(2):
         expected = backbone.eval()(images)
         passes.clear()
-        with CACHING(True):
-            first, flipped = backbone.train()(images), backbone(images.flip(0))
+        first, flipped = (backbone.train()(x, cached=True) for x in (images, images.flip(0)))
         assert_close(first, expected, atol=1e-4, rtol=0)
         assert_close(flipped["stage0"], expected["stage0"].flip(0), atol=1e-4, rtol=0)
         assert len(passes) == 3

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from eagle_d2.adaptation import cross_view
 from eagle_d2.distributed import gather_rows
 from eagle_d2.engine import Trainer, run
+from eagle_d2.errors import InputError
 from eagle_d2.networks.mask2former import criterion
 
 from .helpers import DETAIL_NET, FROZEN_VIT, METHOD_NEEDS, configure
@@ -119,3 +120,10 @@ def test_micro_batches_equal_the_whole_batch_in_less_memory(config_file, tmp_pat
     (whole, whole_bytes), (split, split_bytes) = measured(0), measured(3)
     assert_same_step(split, whole)
     assert split_bytes < whole_bytes / 2
+
+
+@pytest.mark.parametrize("live", [{"MODEL.TIMM.FROZEN_BATCH_NORM": False}, FROZEN_VIT])
+def test_micro_batches_are_refused_where_a_batch_norm_is_live(config_file, live):
+    Trainer(configure(config_file, live))
+    with pytest.raises(InputError, match="MICRO_BATCH would change what this network learns"):
+        Trainer(configure(config_file, live | {"SOLVER.MICRO_BATCH": 2}))

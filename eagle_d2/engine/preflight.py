@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import yaml
 from detectron2.config import CfgNode
+from torch import nn
 
 from eagle_d2.classes import ClassSet
 from eagle_d2.data import get_dataset, require_sound, scored_classes, trained_classes
@@ -49,6 +50,20 @@ def check_resumable(
         raise InputError(
             f"The run in {cfg.OUTPUT_DIR} had other settings:{bullet_list(changes)}\n"
             "To go on from its weights with new ones, set MODEL.WEIGHTS and a new OUTPUT_DIR."
+        )
+
+
+def check_micro_batch(cfg: CfgNode, model: nn.Module) -> None:
+    """A batch norm that follows its batch would see only a part of it, and see that twice."""
+    live = [
+        name
+        for name, module in model.train().named_modules()
+        if isinstance(module, nn.BatchNorm2d) and module.training
+    ]
+    if cfg.SOLVER.MICRO_BATCH and live:
+        raise InputError(
+            "SOLVER.MICRO_BATCH would change what this network learns, as its batch norm "
+            f"{live[0]} follows the batch. Set it to 0, and lower SOLVER.IMS_PER_BATCH if need be."
         )
 
 

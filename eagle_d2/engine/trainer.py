@@ -28,7 +28,7 @@ from eagle_d2.storage import remove_partial_files
 from .feed import Feed
 from .hooks import CheckpointHook, CrossViewAdaptationHook
 from .objective import Objective
-from .preflight import check_resumable
+from .preflight import check_micro_batch, check_resumable
 from .solver import Solver
 from .stopping import StopRequest
 from .testing import Evaluation, evaluate
@@ -56,6 +56,7 @@ class Trainer(TrainerBase):
         self.model: Segmenter = build_model(cfg)  # first, so that no method changes its start
         self.model.check_input_size(tuple(cfg.INPUT.CROP.SIZE), "INPUT.CROP.SIZE")
         self.model.check_input_size((cfg.TEST.TILE_SIZE,) * 2, "TEST.TILE_SIZE")
+        check_micro_batch(cfg, self.model)
         self.methods = build_methods(cfg)
         self.source = CropStream.source(cfg)
         self.target = CropStream.target(cfg) if self.methods else None

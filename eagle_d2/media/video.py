@@ -26,6 +26,7 @@ _CONTAINERS = "mov,avi,matroska,mpegts,mpeg,mpegvideo,asf"
 _TIME_BASE = Fraction(1, 600_000)  # holds the frame times of all usual rates exactly
 _OVERLAY_MARK = "Masks drawn by eagle_d2"
 _REORDERED_FRAMES = 8  # the farthest that a codec moves a frame from its place
+_TS_PACKET = 188  # bytes; camcorders put four more before each
 _MOST_FAILED_READS = 100  # in a row
 
 
@@ -33,6 +34,12 @@ class VideoFrame(NamedTuple):
     image: np.ndarray  # (H, W, 3) uint8 RGB, as displayed
     seconds: Fraction  # since the first frame
     number: int = 0  # frames that were lost to damage count too
+
+
+class _Stored(NamedTuple):
+    ticks: Any
+    position: Any
+    size: int
 
 
 class Video:
@@ -93,7 +100,8 @@ class Video:
 
     def _packets(self, file: InputContainer) -> Iterator[av.Packet]:
         stream = file.streams[self._track]
-        packets, failures, count, last = file.demux(stream), 0, 0, 0
+        packets, failures, count = file.demux(stream), 0, 0
+        last: Any = None
         while failures < _MOST_FAILED_READS:
             try:
                 with self._noting_complaints(file.format.name):
@@ -104,18 +112,29 @@ class Video:
                 continue
             if packet is None:
                 break
-            if packet.is_corrupt:
+            if packet.is_corrupt or (file.format.name == "mpegts" and self._skips(last, packet)):
                 self._note("a part of it is missing")
             if packet.size:
-                failures, count, last = 0, count + 1, packet.dts or 0
+                failures, count, last = 0, count + 1, _Stored(packet.dts, packet.pos, packet.size)
                 yield packet
         # An MP4's index is all that will be played. An AVI's header counts empty frames too.
         if file.format.name == "avi":
-            lacking = stream.frames - last - 1 >= 1 / (self.rate * self._time_base)
+            lacking = stream.frames - ((last and last.ticks) or 0) - 1 >= 1 / (
+                self.rate * self._time_base
+            )
         else:
             lacking = "mov" in file.format.name and count < len(stream.index_entries)
-        if lacking or (file.format.name == "mpegts" and file.size % 188 and file.size % 192):
+        if file.format.name == "mpegts":
+            lacking = file.size % _TS_PACKET and file.size % (_TS_PACKET + 4)
+        if lacking:
             self._note("it is cut short")
+
+    def _skips(self, last: _Stored | None, packet: Any) -> bool:
+        """Both time and bytes are unaccounted for. A transport stream's own check can miss that."""
+        if last is None or None in (*last, packet.dts, packet.pos):
+            return False
+        frames = (packet.dts - last.ticks) * self._time_base * self.rate
+        return frames > 1.5 and packet.pos - last.position > 1.25 * last.size + 4 * _TS_PACKET
 
     @contextmanager
     def _noting_complaints(self, container: str) -> Iterator[None]:

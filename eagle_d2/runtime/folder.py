@@ -14,7 +14,7 @@ from eagle_d2.errors import InputError, bullet_list
 from eagle_d2.media.footage import AREAS_FILE, CLASSES_FILE, Shot
 from eagle_d2.storage import digest, refuse_to_replace, remove_partial_files, spreadsheet_text
 
-from .layout import Destination, check_distinct, choose_stems
+from .layout import Destination, check_distinct, check_inputs_kept, choose_stems
 from .record import Entry, Record
 from .request import Request
 from .summary import SUMMARY_FILES
@@ -60,12 +60,13 @@ class OutputFolder:
         afresh = request.overwrite and record.facts.get("unfinished") != job
         if record.facts.get("identity") != identity:
             self._check_takeover(plan, request)
-        self._check_outputs(plan, request)
         stale = [
             (entry, to)
             for entry, to in plan
             if afresh or (entry.recipe, entry.stamp) != (recipe, _stamp(to.shot.path))
         ]
+        earlier = [path for entry, to in stale for path in self._earlier_files(entry, to, request)]
+        self._check_outputs(plan, request, earlier)
         kept = [entry.shown for entry, _ in stale if entry.done and not entry.problem]
         if kept and not request.overwrite:
             raise InputError(
@@ -74,8 +75,11 @@ class OutputFolder:
                 + bullet_list(kept)
             )
 
+        for file in earlier:  # so that none is left beside the new ones
+            file.unlink()
         for entry, to in stale:
-            self._clear(entry, to, request)
+            record.drop_parts(entry)
+            entry.kinds, entry.done, entry.problem = [], False, ""
             entry.recipe, entry.stamp = recipe, _stamp(to.shot.path)
         for entry, to in plan:
             if entry.path != (path := os.path.abspath(to.shot.path)):  # it has been moved
@@ -140,25 +144,34 @@ class OutputFolder:
             return [name for name in dict.fromkeys(listed) if name and name not in given]
         return []
 
-    def _check_outputs(self, plan: Sequence[tuple[Entry, Destination]], request: Request) -> None:
+    def _check_outputs(
+        self, plan: Sequence[tuple[Entry, Destination]], request: Request, earlier: Sequence[Path]
+    ) -> None:
         wanted = [
             (entry, to, kind) for entry, to in plan for kind in request.possible_kinds(to.shot)
         ]
         outputs = [(to.path(kind), to.shot) for _, to, kind in wanted]
-        check_distinct(outputs, [to.shot.path for _, to in plan])
-        foreign = [to.path(kind) for entry, to, kind in wanted if kind not in entry.kinds]
+        check_distinct(outputs)
+        check_inputs_kept(
+            [*earlier, *(path for path, _ in outputs)], [to.shot.path for _, to in plan]
+        )
+        foreign = [
+            path
+            for entry, to, kind in wanted
+            if kind not in entry.kinds
+            for path in to.existing(kind)
+        ]
         refuse_to_replace(foreign, request.overwrite)
 
-    def _clear(self, entry: Entry, to: Destination, request: Request) -> None:
-        """Removes a file's earlier results, so that none is left beside the new ones."""
+    def _earlier_files(self, entry: Entry, to: Destination, request: Request) -> list[Path]:
         kinds = entry.kinds
         if not self.record.facts and (self.directory / CLASSES_FILE).exists():
             kinds = Request(video_frames=True).possible_kinds(to.shot)
-        for kind in {*kinds, *request.possible_kinds(to.shot)}:
-            for path in to.existing(kind):
-                path.unlink()
-        self.record.drop_parts(entry)
-        entry.kinds, entry.done, entry.problem = [], False, ""
+        return [
+            path
+            for kind in {*kinds, *request.possible_kinds(to.shot)}
+            for path in to.existing(kind)
+        ]
 
 
 def _stamp(path: Path) -> list[int]:

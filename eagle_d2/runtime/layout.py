@@ -47,27 +47,30 @@ def choose_stems(shots: Sequence[Shot], taken: Collection[Path] = ()) -> list[Pa
     """Their own. Those that clash get their folder's name, or keep their extension."""
     names, used = [shot.name for shot in shots], set(map(_spelling, taken))
 
-    def clashing(paths: Sequence[Path], stems: Sequence[Path]) -> list[bool]:
-        pairs = zip(_repeated(paths), stems, strict=True)
-        return [repeats or _spelling(stem) in used for repeats, stem in pairs]
+    def clashing(paths: Sequence[Path]) -> list[bool]:
+        """With each other, or with a taken stem, whether or not they keep their extension."""
+        return [
+            repeats or not used.isdisjoint({_spelling(name), _spelling(name.with_suffix(""))})
+            for repeats, name in zip(_repeated(paths), names, strict=True)
+        ]
 
     # Up from each file, until the names differ: `a/x.jpg` and `b/x.jpg`, given as `a` and `b`.
     while True:
-        stems = [name.with_suffix("") for name in names]
         longer = [
             _with_parent(shot.path, name) if clashes else name
-            for shot, name, clashes in zip(shots, names, clashing(names, stems), strict=True)
+            for shot, name, clashes in zip(shots, names, clashing(names), strict=True)
         ]
         if longer == names:
             break
         names = longer
+    stems = [name.with_suffix("") for name in names]
     return [
         name if clashes else stem
-        for name, stem, clashes in zip(names, stems, clashing(stems, stems), strict=True)
+        for name, stem, clashes in zip(names, stems, clashing(stems), strict=True)
     ]
 
 
-def check_distinct(outputs: Sequence[tuple[Path, Shot]], inputs: Sequence[Path]) -> None:
+def check_distinct(outputs: Sequence[tuple[Path, Shot]]) -> None:
     paths = [path for path, _ in outputs]
     clashing = [
         f"{shot.path} -> {path}"
@@ -76,7 +79,10 @@ def check_distinct(outputs: Sequence[tuple[Path, Shot]], inputs: Sequence[Path])
     ]
     if clashing:
         raise InputError(f"These would share an output; rename them:{bullet_list(clashing)}")
-    existing = {_identity(path) for path in paths if path.exists()}
+
+
+def check_inputs_kept(changed: Sequence[Path], inputs: Sequence[Path]) -> None:
+    existing = {_identity(path) for path in changed if path.exists()}
     for path in inputs:
         if path.exists() and _identity(path) in existing:
             raise InputError(f"An output would replace the input {path}. Choose another --output.")

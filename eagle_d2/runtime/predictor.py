@@ -110,7 +110,7 @@ class Predictor:
     def scale_of(self, image: ImageLike) -> Scale:
         """The size at which the network will see the picture, and why."""
         with _opened(image) as source:
-            return self.scale.choose(source, self.engine)
+            return self.scale.choose(source, self.settings["MODEL.DEVICE"])
 
     def segmentation(self, source: Source, scale: Scale) -> Segmentation:
         tiling = self.tiling

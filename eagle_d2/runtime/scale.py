@@ -12,9 +12,8 @@ from eagle_d2.media import Box, Source
 from eagle_d2.media.box import Size
 from eagle_d2.media.source import MAX_PIXELS, check_size
 
-from .probing import clearest_factor
+from .probing import frames_across
 from .resampling import Patch
-from .tiles import TileNetwork
 
 AS_FRAME = "frame"
 # A factor, AS_FRAME, a function that gives a source's factor, or None to find it out.
@@ -51,13 +50,13 @@ class WorkingScale:
         image = Patch.whole(frame.permute(2, 0, 1).float())
         return image.resized(self.frame_size(image.size))
 
-    def choose(self, source: Source, network: TileNetwork) -> Scale:
-        scale = self._choose(source, network)
+    def choose(self, source: Source, device: str) -> Scale:
+        scale = self._choose(source, device)
         limit = max(MAX_PIXELS, 16 * Box.of(source.size).area)
         check_size(f"{source.name}, once scaled", *scale.size, limit)
         return scale
 
-    def _choose(self, source: Source, network: TileNetwork) -> Scale:
+    def _choose(self, source: Source, device: str) -> Scale:
         size = source.size
         if callable(self.choice):
             return Scale(_scaled(size, _checked(self.choice(source))), "as given")
@@ -71,12 +70,13 @@ class WorkingScale:
         as_frame = Scale(_scaled(size, factor), "as one camera frame")
         if pixels < _PROBED_FROM or (source.camera is not None and pixels <= _LARGEST_FRAME):
             return as_frame
-        least = min(factor * math.sqrt(max(pixels / _LARGEST_FRAME, 1)), max(factor, 1))
-        if (found := clearest_factor(source, network, least, _LARGEST_FACTOR)) == factor:
+        frames = frames_across(source, math.sqrt(max(pixels / _LARGEST_FRAME, 1)), device)
+        # A model with no short edge of its own, or one that is enlarged already, needs no more.
+        found = min(frames * factor, max(_LARGEST_FACTOR if self.short_edge else 1, factor))
+        if found == factor:
             return as_frame
-        return Scale(
-            _scaled(size, found), "as a mosaic: it has no tags, and the model is surest so"
-        )
+        reason = f"as a mosaic: it has no tags, and looks like {frames:.2g} camera frames across"
+        return Scale(_scaled(size, found), reason)
 
     def _frame_factor(self, size: Size) -> float:
         fitting = self.short_edge / min(size) if self.short_edge else 1

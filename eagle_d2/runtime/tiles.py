@@ -105,8 +105,8 @@ class ProbabilityField:
             for _, alike in itertools.groupby(images, lambda pair: pair[1].box.size):
                 tiles, patches = zip(*alike, strict=True)
                 given = self._network(torch.stack([patch.maps for patch in patches])).contiguous()
-                for tile, patch, probabilities in zip(tiles, patches, given, strict=True):
-                    self._results[tile] = patch.box, probabilities
+                for index, tile in enumerate(tiles):
+                    self._results[tile] = patches[index].box, given[index]
         return [self._results[tile] for tile in row]
 
 

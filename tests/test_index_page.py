@@ -1,0 +1,77 @@
+"""An output folder's `index.html`, in a browser."""
+
+import re
+import shutil
+
+import pytest
+
+from eagle_d2.classes import class_palette
+from eagle_d2.runtime.outputs import Legend
+from eagle_d2.runtime.record import Entry
+from eagle_d2.runtime.summary import write_summary
+
+from .helpers import IMAGE, browsed, save, write_map, write_video
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+
+MARKUP = "<img src=x onerror=document.title=1> 50% #é?"
+PROBE = """<script>onload = async () => {{
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const set = (input, value) => {{ input.value = value; input.dispatchEvent(new Event("input")); }};
+  const seen = [];
+  {}
+  document.title = seen.join("|");
+}}</script>"""
+
+
+def probed(directory, script):
+    page = browsed(directory / "index.html", PROBE.format(script))
+    return re.search("<title>(.*)</title>", page)[1].split("|")
+
+
+def test_the_page_shows_legend_pictures_and_areas_and_names_stay_text(predict, tmp_path):
+    save(tmp_path / f"in/{MARKUP}.png", IMAGE)
+    (tmp_path / f"in/broken {MARKUP}.png").touch()
+    write_map(tmp_path / "in/map.tif", IMAGE, pixel=0.2)
+    write_video(tmp_path / "in/v.mp4", [IMAGE] * 2)
+    assert predict(tmp_path / "in") == 1
+    moved = (tmp_path / "out").rename(tmp_path / "elsewhere")
+    script = """
+      for (const image of all("img")) { image.loading = "eager"; await image.decode(); }
+      seen.push(all("img").map((image) => image.naturalWidth));
+      seen.push(all("#legend li").map((item) => item.textContent));
+      const opacities = () => all("img + img").map((mask) => getComputedStyle(mask).opacity);
+      set(all("article input")[1], 100); seen.push(opacities());
+      set(all("#opacity")[0], 0); seen.push(opacities());
+      const cells = all("article:nth-child(2) td:last-child");
+      seen.push(Math.round(cells.reduce((sum, cell) => sum + Number(cell.textContent), 0)));
+      seen.push(all("h2, #problems p").filter((text) => text.textContent.includes("<img")).length);
+      seen.push(all(".links a").map((link) => link.getAttribute("href")).slice(1));
+    """
+    assert probed(moved, script) == [
+        "64,64,64,64,64,64",
+        "road,tree,other",
+        "0.45,1,0.45",
+        "0,0,0",
+        str(round(48 * 64 * 0.04)),
+        "2",
+        "ids/map.tif,overlay/map.jpg,v.mp4",
+    ]
+
+
+def test_five_thousand_photos_are_paged_and_can_be_searched(tmp_path):
+    names = ("road", "</script><b>tree")
+    entries = [
+        Entry(f"/{n}.jpg", f"photo {n}.jpg", str(n), [], done=True, pixels=[[0, n, 1]])
+        for n in range(5000)
+    ]
+    write_summary(tmp_path, entries, Legend(names, class_palette(names)), "a model")
+    assert (tmp_path / "index.html").stat().st_size < 2e6
+    script = """
+      const headings = () => all("h2").map((heading) => heading.textContent);
+      seen.push(headings().length, all("b").length);
+      all("#next")[0].click(); seen.push(headings()[0], all("#position")[0].textContent);
+      set(all("#search")[0], "O 4999"); seen.push(headings(), all("#next")[0].disabled);
+    """
+    expected = ["24", "0", "photo 24.jpg", "25 to 48 of 5000", "photo 4999.jpg", "true"]
+    assert probed(tmp_path, script) == expected

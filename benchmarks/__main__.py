@@ -11,7 +11,7 @@ import torch
 
 from eagle_d2.storage import write_json
 
-from . import ast_step, geodesic, many_files, mask2former, released, step_shares
+from . import ast_step, geodesic, many_files, maps, mask2former, released, step_shares
 from .harness import DEVICE, Row
 
 BENCHMARKS = {
@@ -20,6 +20,8 @@ BENCHMARKS = {
     "fast": mask2former.fast_model,
     "predictor": released.predictor,
     "command": released.command,
+    "maps": maps.made_up_maps,
+    "sparse": maps.sparse_map,
     "vocabulary": released.vocabulary,
     "ast": ast_step.ast_step,
     "files": many_files.start_up,

@@ -1,11 +1,7 @@
 """The zoo's models, through `Predictor` and through `eagle-d2 predict`."""
 
 import itertools
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
@@ -18,14 +14,10 @@ from eagle_d2.data.augmentation import resize
 from eagle_d2.media.video import VideoFrame, writing_video
 from eagle_d2.runtime import Predictor
 
+from .command import run_predict
 from .harness import Job, Row, race
 from .inputs import town_frame
 
-# Reports the process's own peak: getrusage would also count that of the one that started it.
-_MEASURED_COMMAND = (
-    "import sys; from eagle_d2.cli import main; status = main(sys.argv[1:]); "
-    "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(status)"
-)
 _NOUNS = (
     "street", "house", "van", "hedge", "field", "pool", "boat", "tent", "bridge", "wall", "bench",
     "crane", "tower", "path", "shed",
@@ -108,7 +100,7 @@ def command() -> Iterator[Row]:
             ("1000 frames.mp4", "fast", [], 2),
         ):
             arguments = [str(folder / file), "--model", f"street_to_uavid/{model}", *options]
-            seconds, peak = _run([*arguments, "--output", os.path.join(directory, "out")])
+            seconds, peak, _ = run_predict(arguments, folder / "out")
             title = " ".join(["predict", file, model, *options])
             measured = {"seconds": seconds, "gigabytes": peak}
             ours = f"{seconds:.1f} s, {peak:.2f} GB"
@@ -117,10 +109,3 @@ def command() -> Iterator[Row]:
 
 def _frame(height: int, width: int) -> np.ndarray:
     return resize(town_frame(0, 540, 960).image, (width, height))
-
-
-def _run(arguments: list[str]) -> tuple[float, float]:
-    words = [sys.executable, "-c", _MEASURED_COMMAND, "predict", *arguments, "--overwrite"]
-    started = time.perf_counter()
-    printed = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return time.perf_counter() - started, 1024 * int(printed.split()[-1]) / 1e9

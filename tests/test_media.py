@@ -158,12 +158,8 @@ def test_a_jpeg_from_a_bad_card_is_named(tmp_path_factory, share, length, fill, 
     at = int(share * len(whole))
     path = tmp_path_factory.getbasetemp() / "card.jpg"
     path.write_bytes((whole[:at] + fill * length + whole[at + length :])[: len(whole)])
-    try:
-        error = np.abs(read_image(path).astype(int) - Image.open(io.BytesIO(whole)))
-    except InputError as refusal:
-        assert "card.jpg: cannot be read" in str(refusal)
-    else:  # the last scans of a progressive file hold only its lowest bits
-        assert options == {"progressive": True} and error.mean() < 2
+    with pytest.raises(InputError, match=r"card\.jpg: cannot be read"):
+        read_image(path)
 
 
 @pytest.mark.parametrize("options", JPEG_KINDS, ids=str)

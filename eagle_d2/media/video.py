@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -36,6 +37,9 @@ class VideoFrame(NamedTuple):
     number: int = 0  # frames that were lost to damage count too
 
 
+_Timed = tuple[av.VideoFrame, int]  # with its time in the stream's own units
+
+
 class _Stored(NamedTuple):
     ticks: Any
     position: Any
@@ -57,7 +61,7 @@ class Video:
 
     def __iter__(self) -> Iterator[VideoFrame]:
         start, seconds, number = None, -1 / self.rate, -1
-        for frame, ticks in self._decode():
+        for frame, ticks in _in_order(self._decode()):
             stamp = ticks * self._time_base
             if start is None:
                 start = min(stamp, self._first_ticks * self._time_base) if self.damage else stamp
@@ -74,8 +78,7 @@ class Video:
         frames = enumerate(self._decode())
         return (self._displayed(frame) for index, (frame, _) in frames if index in wanted)
 
-    def _decode(self) -> Iterator[tuple[av.VideoFrame, int]]:
-        """Each frame, and its time in the stream's own units."""
+    def _decode(self) -> Iterator[_Timed]:
         self.damage, found = "", False
         with _opened(self.path) as file:
             stream: Any = file.streams[self._track]
@@ -169,6 +172,17 @@ class Video:
             )
             image = image[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
         return np.ascontiguousarray(image)
+
+
+def _in_order(frames: Iterator[_Timed]) -> Iterator[_Timed]:
+    """After a hole, a decoder may give a frame ahead of those that it still held."""
+    held, shown = next(frames), -math.inf
+    for frame in frames:
+        if not shown < frame[1] < held[1]:
+            frame, held = held, frame
+        shown = frame[1]
+        yield frame
+    yield held
 
 
 class _AviClock:

@@ -1,11 +1,13 @@
 """Public weights: the size that they take, and one clear message where they cannot be fetched."""
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from torch import Tensor
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from eagle_d2.errors import InputError
 
@@ -27,6 +29,19 @@ def fetching_weights(name: str, config_key: str, kind: str = "file") -> Iterator
             f"to huggingface.co, download {name} from there on another machine, and set "
             f"{config_key} to the {kind}."
         ) from error
+
+
+class WithoutRandomStart(TorchFunctionMode):
+    """Within it, new layers keep whatever their memory held. Every weight must then be loaded."""
+
+    _DRAWS = frozenset({"normal_", "uniform_", "kaiming_uniform_", "erfinv_"})
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function.__name__ in self._DRAWS:
+            return args[0] if args else kwargs["tensor"]
+        return function(*args, **kwargs or {})
 
 
 def resized_to_fit(images: Tensor, stride: int, size: Sequence[int] | None = None) -> Tensor:

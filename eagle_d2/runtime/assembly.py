@@ -4,6 +4,7 @@ A key's last part, in lower case, is the keyword: MODEL.DETAIL_NET.HIDDEN_DIM is
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from torch import nn
@@ -15,6 +16,7 @@ from eagle_d2.networks.backbones import Backbone
 from eagle_d2.networks.backbones.amplitude import AmplitudeOptions
 from eagle_d2.networks.clip import Clip
 from eagle_d2.networks.mask2former import MaskCriterion
+from eagle_d2.networks.pretrained import WithoutRandomStart
 
 from .settings import Settings
 
@@ -36,14 +38,20 @@ _LOSS_KEYS = (
 
 
 def build_network(settings: Settings) -> Network | None:
-    """None if the network or its backbone is one that only Detectron2's registries know."""
+    """For weights to be loaded into.
+
+    None if the network or its backbone is one that only Detectron2's registries know.
+    """
     network = _named(_NETWORKS, settings["MODEL.META_ARCHITECTURE"])
     backbone = _named(_BACKBONES, settings["MODEL.BACKBONE.NAME"])
     if network is None or backbone is None:
         return None
-    arguments = network_arguments(
-        network, settings, lambda: backbone(**backbone_arguments(backbone, settings))
-    )
+
+    def build_backbone() -> nn.Module:
+        with WithoutRandomStart() if issubclass(backbone, backbones.TimmStages) else nullcontext():
+            return backbone(**backbone_arguments(backbone, settings))
+
+    arguments = network_arguments(network, settings, build_backbone)
     return network(**arguments).to(settings["MODEL.DEVICE"])
 
 

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray | Source
 
 _LARGEST_UNTILED = 4096 * 4096  # pixels, as the network sees them
+_LARGEST_MAP_TILE = 1024  # larger ones are no faster, and rows of them wait in memory
 
 
 class Predictor:
@@ -62,6 +63,7 @@ class Predictor:
         self.engine: TileNetwork = network.predict_tiles
         self.steps = list(steps)
         self._check_tile_size()
+        self._keeps_tile_size = "TEST.TILE_SIZE" in (settings or {}) or bool(network.fixed_size)
 
         self.classes = (vocabulary or network.vocabulary).names  # in index order
         if vocabulary and network.open_vocabulary:
@@ -116,6 +118,8 @@ class Predictor:
         tiling = self.tiling
         if not tiling.size and (source.is_map or Box.of(scale.size).area > _LARGEST_UNTILED):
             tiling = Tiling(max(self.scale.short_edge, 512), tiling.overlap)
+        if source.is_map and not self._keeps_tile_size:
+            tiling = Tiling(min(tiling.size, _LARGEST_MAP_TILE), tiling.overlap)
         trim = self.network.fixed_size is None
         return Segmentation(source, scale.size, tiling, self.engine, self.steps, self.indices, trim)
 

@@ -1,5 +1,6 @@
 """Anti-aliased bilinear resizing of maps that are too large to hold whole."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 
 from eagle_d2.media.box import Box, Size
 
-_LINES_AT_ONCE = 64
+_INPUTS_AT_ONCE = 64  # lines; a product with more would mostly multiply by zero
 
 
 class Patch(NamedTuple):
@@ -74,26 +75,34 @@ class _Axis(NamedTuple):
             shrinks = self.new_length < self.length
             return F.interpolate(maps[None], size, mode="bilinear", antialias=shrinks)[0]
         parts = []
-        lines = _LINES_AT_ONCE * max(self.new_length // self.length, 1)
+        lines = max(_INPUTS_AT_ONCE * self.new_length // self.length, 16)
         for start in range(*self.wanted, lines):
             span = (start, min(start + lines, self.wanted[1]))
             first, last = self._inputs(span)
-            weights = torch.from_numpy(self._weights(span, first, last)).to(maps.device)
+            shares = _weights(span, (first, last), self.length, self.new_length)
+            weights = torch.from_numpy(shares).to(maps.device)
             part = self._narrowed(maps, dimension, first, last)
             parts.append(weights @ part if dimension == 1 else part @ weights.T)
         return torch.cat(parts, dimension) if len(parts) > 1 else parts[0]
 
     def _inputs(self, span: tuple[int, int]) -> tuple[int, int]:
-        first, last = np.clip(_reach(span, self.new_length, self.length), *self.held).tolist()
+        first, last = (
+            min(max(edge, self.held[0]), self.held[1])
+            for edge in _reach(span, self.new_length, self.length)
+        )
         return first, last
 
     def _narrowed(self, maps: Tensor, dimension: int, first: int, last: int) -> Tensor:
         return maps.narrow(dimension, first - self.held[0], last - first)
 
-    def _weights(self, span: tuple[int, int], first: int, last: int) -> np.ndarray:
-        """(outputs, inputs). Positions need float64, as a map may be 100,000 pixels wide."""
-        step, support = self.length / self.new_length, _reach(span, self.new_length, self.length)
-        centres = (np.arange(*span) + 0.5) * step - 0.5
-        weights = (max(step, 1) - np.abs(centres[:, None] - np.arange(*support))).clip(0)
-        weights /= weights.sum(1, keepdims=True)
-        return weights[:, first - support[0] :][:, : last - first].astype(np.float32)
+
+@functools.lru_cache(1024)
+def _weights(
+    span: tuple[int, int], held: tuple[int, int], length: int, new_length: int
+) -> np.ndarray:
+    """(outputs, inputs). Positions need float64, as a map may be 100,000 pixels wide."""
+    step, support = length / new_length, _reach(span, new_length, length)
+    centres = (np.arange(*span) + 0.5) * step - 0.5
+    weights = (max(step, 1) - np.abs(centres[:, None] - np.arange(*support))).clip(0)
+    weights /= weights.sum(1, keepdims=True)
+    return weights[:, held[0] - support[0] :][:, : held[1] - held[0]].astype(np.float32)

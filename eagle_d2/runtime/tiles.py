@@ -18,6 +18,7 @@ TileReader = Callable[[Box], Patch | None]  # all of the box, the part that hold
 
 _PIXELS_PER_PASS = 768 * 768
 _BAND_ROWS = 128
+_LARGE_PIXELS = 4096 * 4096
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class ProbabilityField:
         self._tile = Box.of(
             (min(tiling.size or size[0], size[0]), min(tiling.size or size[1], size[1]))
         )
+        # A map keeps rows of tiles waiting, and 16 bits halve that.
+        self._is_large = Box.of(size).area > _LARGE_PIXELS
         # By each tile's box: the part of the image that the network saw, and what it gave.
         self._results: dict[Box, tuple[Box, Tensor] | None] = {}
 
@@ -72,8 +75,8 @@ class ProbabilityField:
         if not results:
             return None
         if results[0][1].size == self.size:  # one tile, with nothing to blend
-            return Patch.whole(results[0][2])
-        total = results[0][2].new_zeros(len(results[0][2]), *window.size)
+            return Patch.whole(results[0][2].float())
+        total = results[0][2].new_zeros(len(results[0][2]), *window.size, dtype=torch.float32)
         for tile, seen, probabilities in results:
             common = seen.overlap(window)
             assert common is not None
@@ -81,7 +84,11 @@ class ProbabilityField:
                 _tent(length, total.device)[part]
                 for length, part in zip(tile.size, common.within(tile).slices, strict=True)
             )
-            part = Patch.whole(probabilities).resized(seen.size, common.within(seen))
+            given, own = Patch.whole(probabilities), common.within(seen)
+            held = footprint(own, seen.size, given.size)
+            part = Patch(probabilities[:, *held.slices].float(), held, given.size).resized(
+                seen.size, own
+            )
             total[:, *common.within(window).slices] += part * (rows[:, None] * columns)
         return Patch(total.div_(total.sum(0).clamp(min=1e-12)), window, self.size)
 
@@ -105,6 +112,7 @@ class ProbabilityField:
             for _, alike in itertools.groupby(images, lambda pair: pair[1].box.size):
                 tiles, patches = zip(*alike, strict=True)
                 given = self._network(torch.stack([patch.maps for patch in patches])).contiguous()
+                given = given.half() if self._is_large else given
                 for index, tile in enumerate(tiles):
                     self._results[tile] = patches[index].box, given[index]
         return [self._results[tile] for tile in row]

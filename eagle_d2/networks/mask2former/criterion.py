@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -73,6 +72,8 @@ class MaskCriterion:
         self, log_probabilities: Tensor, embeddings: Tensor, features: Tensor, labels: Tensor
     ) -> list[tuple[Tensor, Tensor]]:
         """For each image, its classes (K,) and the query that each layer gives to them (L, K)."""
+        from scipy.optimize import linear_sum_assignment  # slow to load, and only for training
+
         class_count = log_probabilities.shape[-1] - 1
         mask_costs = [
             self._mask_costs(*image, class_count)

@@ -21,7 +21,7 @@ from eagle_d2.errors import InputError, WriteError, bullet_list
 logger = logging.getLogger(__name__)
 
 # Raise this when the meaning of any cached entry changes.
-CACHE_FORMAT_VERSION = 1
+CACHE_FORMAT_VERSION = 2
 _PARTIAL_PREFIX = ".partial-"
 
 

@@ -12,7 +12,17 @@ from eagle_d2.networks import backbones
 from eagle_d2.runtime import assembly
 from eagle_d2.runtime.settings import IMPLIED, LOCAL, flatten
 
-from .helpers import REPOSITORY, SAMPLES, blocks, logged_metrics, noise, save, scores
+from .helpers import (
+    IMAGE,
+    REPOSITORY,
+    SAMPLES,
+    blocks,
+    logged_metrics,
+    noise,
+    save,
+    scores,
+    write_map,
+)
 
 PACKAGE = REPOSITORY / "eagle_d2"
 # A part imports only from those before it.
@@ -130,6 +140,22 @@ def test_every_config_key_is_read_somewhere(monkeypatch):
 def test_files_store_every_key_that_describes_a_model():
     keys = flatten(default_config()).keys() - unused_settings().keys()
     assert keys == IMPLIED.keys() | LOCAL.keys()
+
+
+def test_the_examples_of_the_pages_on_predicting_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "frame.jpg", noise(0, 540, 960))
+    write_map(tmp_path / "ortho.tif", IMAGE)
+    names = {}
+    for page in ("predicting", "maps"):
+        text = (REPOSITORY / f"docs/{page}.md").read_text(encoding="utf-8")
+        exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+    assert (names["probabilities"].argmax(0) == names["predictor"]("frame.jpg")).all()
+    assert (names["size"], names["box"], names["ids"].shape) == (
+        (648, 1152),
+        (0, 0, 48, 64),
+        (48, 64),
+    )
 
 
 def test_the_examples_of_the_manual_train_together(config_file, root, tmp_path):

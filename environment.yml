@@ -24,6 +24,7 @@ dependencies:
   - shapely>=2.1
   - pyproj
   - pyogrio
+  - tifffile
   - filelock
   - jinja2
   - matplotlib-base

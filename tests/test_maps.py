@@ -72,10 +72,7 @@ def test_gdals_own_tools_read_the_results(predict, tmp_path):
     assert_array_equal(map_ids(path), labels)
     for level in range(4):
         with rasterio.open(path, overview_level=level) as overview:
-            height, width = overview.shape
-            assert_array_equal(
-                overview.read(1), labels[:: 2 << level, :: 2 << level][:height, :width]
-            )
+            assert_array_equal(overview.read(1), labels[:: 2 << level, :: 2 << level])
 
     given, about = (gdal_tool("gdalinfo", "-json", file) for file in (source, path))
     assert all(about[key] == given[key] for key in ("size", "coordinateSystem", "geoTransform"))

@@ -151,3 +151,9 @@ def test_what_is_asked_for_by_name_is_written_for_each_frame(predict, tmp_path):
     for number in range(3):
         ids = pixels(tmp_path / f"out/ids/v/{number:06d}.png")
         assert_array_equal(ids[8::16, 8::16], LABELS[::16, ::16])
+
+
+def test_a_tag_that_is_not_utf8_is_passed_over(tmp_path):
+    video = write_video(tmp_path / "v.mp4", [IMAGE] * 3)
+    video.write_bytes(video.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert_shows_the_image(video)

@@ -24,6 +24,8 @@ from .source import check_size
 
 # By content, FFmpeg would also take a playlist, and open the files and addresses that it names.
 _CONTAINERS = "mov,avi,matroska,mpegts,mpeg,mpegvideo,asf"
+# Cameras write tags that are not UTF-8, which PyAV before 19 refuses unless it is told otherwise.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 _TIME_BASE = Fraction(1, 600_000)  # holds the frame times of all usual rates exactly
 _OVERLAY_MARK = "Masks drawn by eagle_d2"
 _REORDERED_FRAMES = 8  # the farthest that a codec moves a frame from its place
@@ -215,7 +217,7 @@ class _AviClock:
 def _opened(path: Path) -> Iterator[InputContainer]:
     options = {"format_whitelist": _CONTAINERS}
     try:
-        with av.open(str(path.absolute()), options=options, metadata_errors="ignore") as file:
+        with av.open(str(path.absolute()), options=options, **_ANY_METADATA) as file:
             yield file
     except av.FFmpegError as error:
         raise InputError(f"{path}: cannot be read as a video ({error.strerror})") from error

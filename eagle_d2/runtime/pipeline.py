@@ -48,6 +48,7 @@ class Segmentation:
         self._scaled = ScaledSource(source, size)
         self._field = ProbabilityField(tiling, size, partial(self._scaled.read, trim=trim), network)
         side = _MAP_PART if source.is_map else _PHOTO_PART
+        self._tile = tiling.size or size[1]
         self._part = (side, side)
         self._stripe = side * max(round(_STRIPE * source.size[1] / size[1] / side), 1)
 
@@ -93,6 +94,13 @@ class Segmentation:
         needed = [footprint(box, source, scaled) for box in ahead]
         self._field.forget(lambda tile: not any(map(tile.overlap, needed)))
         self._scaled.forget(lambda cell: not any(map(cell.overlap, ahead)))
+        if self.source.cell[1] > self._stripe:  # a file in strips, of which the rest is not held
+            stripe = Box(0, left, source[0], left + self._stripe)
+            tiles = footprint(stripe, source, scaled).grown(self._tile)
+            bounds = footprint(tiles, scaled, source)
+            if bounds != self._scaled.bounds:
+                self._scaled.bounds = bounds
+                self._scaled.forget(lambda _: True)
 
 
 def top_classes(probabilities: Tensor, indices: Tensor) -> Tensor:

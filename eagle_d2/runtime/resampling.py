@@ -45,7 +45,7 @@ def footprint(box: Box, size: Size, other: Size) -> Box:
 
 def _reach(span: tuple[int, int], length: int, other: int) -> tuple[int, int]:
     if length == other:
-        return span
+        return max(span[0], 0), min(span[1], other)
     step = other / length
     reach = max(step, 1)
     return max(int(span[0] * step - reach), 0), min(math.ceil(span[1] * step + reach), other)

@@ -27,6 +27,7 @@ class _Cell(NamedTuple):
 class ScaledSource:
     def __init__(self, source: Source, size: Size) -> None:
         self.source, self.size = source, size
+        self.bounds = Box.of(source.size)  # what lies outside is not read, and counts as empty
         self._cells: dict[Box, _Cell | None] = {}
 
     def read(self, box: Box, trim: bool = False) -> Patch | None:
@@ -67,7 +68,7 @@ class ScaledSource:
         self._cells = {at: cell for at, cell in self._cells.items() if not is_done(at)}
 
     def _places(self, box: Box) -> list[Box]:
-        return list(box.cells(self.source.cell, Box.of(self.source.size)))
+        return list(box.cells(self.source.cell, self.bounds))
 
     def _cell(self, at: Box) -> _Cell | None:
         if at not in self._cells:

@@ -113,12 +113,11 @@ class Worker:
         for part in parts:
             kept = None if resumes_as is None else record.part(entry, [resumes_as, *part])
             if kept is not None:
-                piece: Piece | None = Piece(part, kept.reshape(part.size))
-            else:
-                piece = segmentation.piece(part, areas.wanted(part))
-                if piece is not None and resumes_as is not None:
+                result.restore(restored := Piece(part, kept.reshape(part.size)))
+                areas.add(restored)
+            elif (piece := segmentation.piece(part, areas.wanted(part))) is not None:
+                if resumes_as is not None:
                     record.keep_part(entry, [resumes_as, *part], piece.ids)
-            if piece is not None:
                 result.add(piece)
                 areas.add(piece)
 

@@ -1,6 +1,5 @@
 """A map's result: a tiled, compressed GeoTIFF with overviews, written window by window."""
 
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,7 +8,7 @@ from typing import Any, Self
 
 import cv2
 import numpy as np
-import rasterio.shutil
+import tifffile
 
 from eagle_d2.classes import IGNORE
 from eagle_d2.errors import WriteError
@@ -57,7 +56,7 @@ class ViewedSource(Source):
         return window
 
     def show(self, box: Box) -> None:
-        """Reads those cells of the box that nothing has read yet."""
+        """For a part that was finished by an earlier run, and so is not read for the network."""
         for cell in box.cells(self.cell, Box.of(self.size)):
             if cell not in self._seen:
                 self.read(cell)
@@ -81,9 +80,7 @@ class MapResult(Result):
         self._path, self._held = path, ExitStack()
         self._shown_ids = np.full(source.picture.shape[:2], IGNORE, np.uint8)
         self._data_pixels = 0
-        # Down to 256 pixels, as long as the short side lasts.
-        halvings = max((max(source.size) - 1).bit_length() - 8, 1)
-        self._levels = min(halvings, min(source.size).bit_length() - 1)
+        self._levels = max((max(source.size) - 1).bit_length() - 8, 1)  # down to 256 pixels
 
     def __enter__(self) -> Self:
         with self._writing():
@@ -104,12 +101,15 @@ class MapResult(Result):
             self._dataset.write(piece.ids[None], window=piece.box.ranges)
         self.boxes.append(piece.box)
         self._data_pixels += _data_pixels(piece.ids)
-        self.source.show(piece.box)
         if shown := self.source.shown(piece.box):
             own, reduced = shown
             self._shown_ids[reduced.slices] = cv2.resize(
                 piece.ids[own.slices], reduced.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT
             )
+
+    def restore(self, piece: Piece) -> None:
+        self.source.show(piece.box)
+        self.add(piece)
 
     def finish(self) -> None:
         """Fills the overviews, only where there is data. GDAL's own way would visit every pixel."""
@@ -143,12 +143,10 @@ class MapResult(Result):
             for part in sorted(parts):
                 ids = finer.read(1, window=part.ranges)
                 found += _data_pixels(ids)
-                # GDAL rounds an odd size down.
-                if box := part.coarsened((2, 2)).overlap(Box.of(coarser.shape)):
-                    halved = np.ascontiguousarray(ids[::2, ::2][Box.of(box.size).slices])
-                    coarser.write(halved[None], window=box.ranges)
-                    halves.append(box)
-                    written += _data_pixels(halved)
+                box, halved = part.coarsened((2, 2)), np.ascontiguousarray(ids[::2, ::2])
+                coarser.write(halved[None], window=box.ranges)
+                halves.append(box)
+                written += _data_pixels(halved)
         self._check(found, expected)
         return halves, written
 
@@ -174,20 +172,20 @@ def _data_pixels(ids: np.ndarray) -> int:
 
 
 def _create(path: Path, size: Size, legend: Legend, levels: int) -> None:
-    """With no block in it. Only a copy of an empty virtual raster gets empty overviews at once."""
-    colours = "".join(f'<Entry c1="{r}" c2="{g}" c3="{b}" c4="255"/>' for r, g, b in legend.palette)
-    factors = " ".join(str(2 << level) for level in range(levels))
-    empty = (
-        f'<VRTDataset rasterYSize="{size[0]}" rasterXSize="{size[1]}">'
-        f'<VRTRasterBand dataType="Byte" band="1"><NoDataValue>{IGNORE}</NoDataValue>'
-        f"<ColorInterp>Palette</ColorInterp><ColorTable>{colours}</ColorTable></VRTRasterBand>"
-        f"<OverviewList>{factors}</OverviewList></VRTDataset>"
-    )
-    layout = {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "compress": "deflate"}
-    options = {"copy_src_overviews": True, "sparse_ok": True, "bigtiff": "IF_SAFER"}
-    rasterio.shutil.copy(empty, path, driver="GTiff", **layout, **options)
-    # The copy says that its blocks lie in a cloud-optimised order, which ours will not.
-    with path.open("r+b") as file:
-        if claim := re.search(rb"GDAL_STRUCTURAL_METADATA_SIZE=(\d+) bytes\n", file.read(64)):
-            file.seek(claim.start())
-            file.write(bytes(len(claim[0]) + int(claim[1])))
+    """With its overviews, but with its blocks left out. GDAL would visit every pixel to make those."""
+    first = np.full((_BLOCK, _BLOCK), IGNORE, np.uint8)  # tifffile needs one to look at
+    with tifffile.TiffWriter(path, bigtiff=Box.of(size).area > 2**31) as file:
+        for level in range(levels + 1):
+            whole = Box.of(size).coarsened((2**level, 2**level))
+            file.write(
+                iter([first, *[None] * (whole.coarsened((_BLOCK, _BLOCK)).area - 1)]),
+                shape=whole.size,
+                dtype=np.uint8,
+                tile=(_BLOCK, _BLOCK),
+                compression="zlib",
+                colormap=legend.palette.T * np.uint16(257),
+                subfiletype=tifffile.FILETYPE.REDUCEDIMAGE if level else 0,
+                extratags=[("GDAL_NODATA", "s", 0, str(IGNORE), False)],
+                metadata=None,
+                software=False,
+            )

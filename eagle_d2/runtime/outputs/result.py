@@ -34,6 +34,10 @@ class Result(ABC):
     @abstractmethod
     def add(self, piece: Piece) -> None: ...
 
+    def restore(self, piece: Piece) -> None:
+        """As `add`, for a piece that an earlier run finished."""
+        self.add(piece)
+
     @abstractmethod
     def ids(self, box: Box) -> np.ndarray:
         """(h, w) uint8, and 255 where there is no data."""

@@ -62,7 +62,7 @@ def test_the_page_shows_legend_pictures_and_areas_and_names_stay_text(predict, t
 def test_five_thousand_photos_are_paged_and_can_be_searched(tmp_path):
     names = ("road", "</script><b>tree")
     entries = [
-        Entry(f"/{n}.jpg", f"photo {n}.jpg", str(n), [], done=True, pixels=[[0, n, 1]])
+        Entry(f"/{n}.jpg", f"photo {n}.jpg", str(n), made="made", pixels=[[0, n, 1]])
         for n in range(5000)
     ]
     write_summary(tmp_path, entries, Legend(names, class_palette(names)), "a model")

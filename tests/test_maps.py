@@ -59,7 +59,7 @@ def gdal_tool(name, *arguments):
 @pytest.fixture
 def small_parts(monkeypatch):
     """So that a small map has several stripes of several parts."""
-    monkeypatch.setattr(pipeline, "_MAP_PART", 256)
+    monkeypatch.setattr(pipeline, "_MAP_PART", 512)
     monkeypatch.setattr(pipeline, "_STRIPE", 512)
 
 
@@ -176,6 +176,14 @@ def test_a_map_in_parts_equals_the_map_whole(colour_model, tmp_path, small_parts
     predictor.engine = lambda tiles: engine(tiles.roll(9, 3))[..., ::2, ::2]  # tiles disagree
     in_parts = predictor(write_map(tmp_path / "a.tif", image, **profile))
     assert (in_parts != predictor(image)).mean() < 2e-4
+
+
+def test_a_south_up_map_is_seen_north_up(colour_model, tmp_path):
+    predictor = Predictor(colour_model, 1)
+    predictor.engine = lambda tiles: tiles.roll(5, 2)  # it minds which way is up
+    northwards = rasterio.Affine(0.1, 0, WEST, 0, 0.1, NORTH)
+    flipped = write_map(tmp_path / "flipped.tif", IMAGE[::-1], transform=northwards)
+    assert_array_equal(predictor(flipped)[::-1], predictor(write_map(tmp_path / "a.tif", IMAGE)))
 
 
 def test_only_what_holds_data_is_computed(predict, tmp_path, network_passes):

@@ -55,6 +55,15 @@ def test_a_dark_frame_stays_dark_and_a_hot_pixel_darkens_nothing():
     assert_array_equal(Photo.from_array(twelve_bits).pixels()[1:], PICTURE[1:])
 
 
+@pytest.mark.parametrize(
+    ("white", "dtype"), [(0.3, "f4"), (1.5, "f4"), (100, "f8"), (4400, "u2"), (10000, "i2")]
+)
+def test_an_unusual_range_is_taken_from_the_values(predict, tmp_path, capsys, white, dtype):
+    path = write_map(tmp_path / "a.tif", (PICTURE * (white / 255)).astype(dtype))
+    assert np.abs(read_image(path) - PICTURE.astype(int)).max() <= 1
+    assert predict(path) == 0 and f"read from 0 to {white}." in capsys.readouterr().out
+
+
 def test_one_range_serves_a_whole_raster(tmp_path):
     image = np.tile(DEEP[:, :, :], (1, 48, 1))
     image[:, :2048] //= 8  # two cells that would pass for 10 bits
@@ -101,11 +110,16 @@ def test_bands_are_found_by_name_or_asked_for(predict, tmp_path, capsys):
 
 
 def test_an_infrared_band_is_no_alpha(tmp_path):
-    path = write_map(tmp_path / "a.tif", np.dstack([PICTURE, 0 * PICTURE[..., 0]]))
-    with rasterio.open(path, "r+") as file:
+    infrared = np.uint8(noise(1)[..., 0] * (LABELS > 0))  # water reflects none
+    path = write_map(tmp_path / "a.tif", np.dstack([PICTURE, infrared]))
+    with rasterio.open(path) as file:
         assert file.colorinterp[3] == ColorInterp.alpha
-        file.set_band_description(4, "NIR")
     assert validity(path).all()
+
+
+def test_a_white_margin_does_not_darken_a_deep_map(tmp_path):
+    samples = np.pad(DEEP * 16, ((40, 0), (0, 0), (0, 0)), constant_values=65535)
+    assert_array_equal(read_image(write_map(tmp_path / "a.tif", samples))[40:], PICTURE)
 
 
 @pytest.mark.parametrize("mode", ["P", "L", "1", "CMYK", "LA"])
@@ -129,7 +143,7 @@ def test_every_orientation_is_shown_as_pillow_shows_it(tmp_path, orientation, su
     assert_array_equal(Photo.from_image(image).pixels(), expected)
 
 
-@pytest.mark.parametrize("tags", [{254: 1}, {50706: b"\1\4\0\0"}])
+@pytest.mark.parametrize("tags", [{254: 1, 330: 8}, {50706: b"\1\4\0\0"}])
 def test_a_raw_files_thumbnail_is_refused(tmp_path, tags):
     directory = TiffImagePlugin.ImageFileDirectory_v2()
     directory.update(tags)
@@ -252,6 +266,19 @@ def test_an_untagged_margin_holds_no_data_but_shadows_do(tmp_path, colour, profi
     assert valid[reach > 0].mean() < 0.003
 
 
+def test_glare_at_the_edge_is_no_white_margin(tmp_path):
+    image = cv2.resize(PICTURE // 2, (600, 500))
+    image[:200, :150] = image[-90:, -90:] = image[:60, 300:500] = 255
+    assert validity(write_map(tmp_path / "a.tif", image)).all()
+
+
+def test_the_fringe_that_jpeg_leaves_around_no_data_holds_none(tmp_path):
+    inside = np.tri(500, 600, 100, dtype=bool)
+    image = cv2.resize(PICTURE // 2 + 64, (600, 500)) * inside[..., None]
+    path = write_map(tmp_path / "a.tif", image, nodata=0, compress="jpeg", photometric="ycbcr")
+    assert validity(path).sum() == pytest.approx(inside.sum(), rel=0.002)
+
+
 def test_a_night_photo_keeps_its_black(tmp_path):
     night = np.pad(IMAGE, ((200, 0), (100, 100), (0, 0)))
     for name in ("a.png", "a.tif"):
@@ -304,7 +331,9 @@ def test_a_virtual_raster_may_name_only_local_files(tmp_path):
     )
     (tmp_path / "inner.vrt").write_text(page.format("/vsicurl/http://127.0.0.1:9/a.tif"))
     (tmp_path / "outer.vrt").write_text(page.format("inner.vrt"))
-    with pytest.raises(InputError, match=r"outer\.vrt: its part /vsicurl/.* is no local file"):
+    with pytest.raises(
+        InputError, match=r"outer\.vrt: its part /vsicurl/.* is missing, or is no local file"
+    ):
         read_image(tmp_path / "outer.vrt")
 
 

@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+import rasterio.shutil
 from numpy.testing import assert_array_equal
 
 from eagle_d2.data import get_dataset
@@ -125,6 +126,8 @@ def test_an_input_is_never_replaced(predict, tmp_path, capsys):
     before = video.read_bytes()
     assert predict(video, "--overwrite", output="clips") == 1
     assert "would replace the input" in capsys.readouterr().err and video.read_bytes() == before
+    assert predict(write_video(tmp_path / "v.mov", [IMAGE] * 3), "--overwrite", output="clips") == 1
+    assert "no result of this folder" in capsys.readouterr().err and video.read_bytes() == before
     assert predict(save(tmp_path / "a.png", IMAGE)) == 0
     inputs = [tmp_path / "a.png", tmp_path / "out/colour/a.png"]
     assert predict(*inputs, "--overwrite", "--save", "ids") == 1 and inputs[1].exists()
@@ -164,12 +167,93 @@ def test_one_long_file_goes_on_after_ctrl_c(predict, tmp_path, network_passes, k
     assert predict(source, output="whole") == 0
     whole = len(network_passes)
     with pytest.MonkeyPatch.context() as patch:
-        failing_at(patch, pipeline.Segmentation, "piece", 5, KeyboardInterrupt)
+        late = 11 if kind == "map" else 5
+        failing_at(patch, pipeline.Segmentation, "piece", late, KeyboardInterrupt)
         assert predict(source) == 130
     assert not list((tmp_path / "out").rglob(source.name))
     network_passes.clear()
     assert predict(source) == 0 and 0 < len(network_passes) < whole / 2
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
+
+
+def test_frames_that_are_added_to_a_finished_video_go_on_too(predict, tmp_path):
+    video = write_video(tmp_path / "v.mp4", [IMAGE] * 6)
+    assert predict(video) == 0
+    overlay = (tmp_path / "out/v.mp4").stat().st_ino
+    with pytest.MonkeyPatch.context() as patch:
+        failing_at(patch, pipeline.Segmentation, "piece", 4, KeyboardInterrupt)
+        assert predict(video, "--save", "ids") == 130
+    assert predict(video, "--save", "ids") == 0 and len([*(tmp_path / "out/ids/v").iterdir()]) == 6
+    assert (tmp_path / "out/v.mp4").stat().st_ino == overlay
+
+
+def test_an_unfinished_videos_frames_keep_another_legend_out(predict, photos, tmp_path, capsys):
+    with pytest.MonkeyPatch.context() as patch:
+        failing_at(patch, pipeline.Segmentation, "piece", 4, KeyboardInterrupt)
+        assert predict(write_video(tmp_path / "v.mp4", [IMAGE] * 6), "--save", "ids") == 130
+    assert predict(photos, "--classes", "tree,other") == 1 and "v.mp4" in capsys.readouterr().err
+
+
+def test_overwrite_after_an_interruption_starts_afresh(predict, photos, network_passes):
+    with pytest.MonkeyPatch.context() as patch:
+        failing_at(patch, pipeline.Segmentation, "piece", 4, KeyboardInterrupt)
+        assert predict(photos) == 130
+    assert predict(photos, "--overwrite") == 0 and len(network_passes) == 3 + 6
+
+
+def test_an_overwrite_that_fails_loses_nothing(predict, tmp_path, network_passes):
+    source = write_map(tmp_path / "map.tif", IMAGE)
+    assert predict(source) == 0
+    before = contents(tmp_path / "out")
+    assert predict(source, "--overwrite", "--bands", 7) == 1
+    assert predict(source, "--scale", 2) == 1
+    assert predict(source) == 0 and len(network_passes) == 1
+    assert contents(tmp_path / "out") == before
+
+
+def test_a_change_to_a_world_file_or_a_virtual_rasters_part_is_noticed(predict, tmp_path, capsys):
+    picture, part = save(tmp_path / "a.png", IMAGE), write_map(tmp_path / "part.tif", IMAGE)
+    (tmp_path / "a.pgw").write_text("0.1\n0\n0\n-0.1\n500000\n5000000\n")
+    rasterio.shutil.copy(part, virtual := tmp_path / "b.vrt", "VRT")
+    assert predict(picture, virtual) == 0
+    (tmp_path / "a.prj").write_text(rasterio.CRS.from_epsg(32633).to_wkt())
+    write_map(part, IMAGE[::-1])
+    assert predict(picture) == predict(virtual) == 1
+    assert capsys.readouterr().err.count("have changed since") == 2
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_further_outputs_follow_a_corrected_mask(predict, tmp_path, network_passes, capsys, suffix):
+    source = (
+        save(tmp_path / "a.png", IMAGE) if suffix == "png" else write_map(tmp_path / "a.tif", IMAGE)
+    )
+    assert predict(source, "--save", "ids") == 0
+    save(tmp_path / f"out/ids/a.{suffix}", LABELS + 3)
+    assert predict(source) == 1 and "no longer one band of class indices" in capsys.readouterr().err
+    save(tmp_path / f"out/ids/a.{suffix}", 0 * LABELS + 1)
+    assert predict(source) == 0 and len(network_passes) == 1
+    assert rows(tmp_path / "out")[1][2:] == ["0", str(LABELS.size), "0"]
+    assert (pixels(tmp_path / "out/previews/a.png") == 1).all()
+
+
+def test_footage_is_not_put_where_it_would_be_lost(predict, tmp_path, capsys):
+    save(tmp_path / "data/uavid/a.png", IMAGE)
+    assert predict(tmp_path / "data", output="data") == 1
+    assert "lies where results go" in capsys.readouterr().err
+    write_video(tmp_path / "in/flight.mp4", [IMAGE] * 2)
+    save(tmp_path / "in/flight/000001.png", IMAGE)
+    assert predict(tmp_path / "in", "--save", "ids") == 1
+    assert "would share an output" in capsys.readouterr().err and predict(tmp_path / "in") == 0
+
+
+def test_rows_of_files_with_one_relative_name_differ(predict, tmp_path, monkeypatch):
+    for day in ("monday", "tuesday"):
+        monkeypatch.chdir(save(tmp_path / day / "a.png", IMAGE).parent)
+        assert predict("a.png") == 0
+    assert [row[0] for row in rows(tmp_path / "out")[1:]] == [
+        "a.png",
+        str(tmp_path / "tuesday/a.png"),
+    ]
 
 
 def test_a_killed_job_goes_on_and_leaves_no_litter(predict, photos, tmp_path):
@@ -226,8 +310,13 @@ def test_a_repaired_file_is_segmented_by_the_same_command(predict, photos, tmp_p
     (photos / "2.png").write_bytes(b"")
     assert predict(photos) == predict(photos) == 1
     assert "2.png: cannot be read" in (tmp_path / "out/index.html").read_text()
+    (photos / "bad.png").touch()
     save(photos / "2.png", IMAGE)
-    assert predict(photos) == 0 and len(rows(tmp_path / "out")) == 7
+    assert predict(photos) == 1 and len(rows(tmp_path / "out")) == 7
+    (photos / "bad.png").unlink()
+    assert (
+        predict(photos) == 0 and "cannot be read" not in (tmp_path / "out/index.html").read_text()
+    )
 
 
 @pytest.mark.parametrize("output", ["in/masks", "in"])

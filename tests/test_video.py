@@ -144,6 +144,36 @@ def test_all_that_decodes_keeps_its_time(predict, tmp_path, capsys, container, c
     assert [f.seconds for f in Video(tmp_path / "out/v.mp4")] == [f.seconds for f in frames]
 
 
+def test_an_mpeg_program_stream_is_read(tmp_path):
+    with av.open(tmp_path / "v.mpg", "w") as file:
+        stream = file.add_stream("mpeg2video", 25, height=48, width=64)
+        for _ in range(3):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(IMAGE, "rgb24")))
+        file.mux(stream.encode())
+    assert_shows_the_image(tmp_path / "v.mpg")
+
+
+@pytest.mark.parametrize("container", ["ts", "m2ts", "mkv", "mp4"])
+def test_a_pause_is_no_damage(tmp_path, container):
+    numbers = [*range(10), *range(30, 40)]
+    with av.open(path := tmp_path / f"v.{container}", "w") as file:
+        stream = file.add_stream("h264", 10, {"bf": "0"}, height=64, width=64)
+        for number in numbers:
+            frame = av.VideoFrame.from_ndarray(noise(number, 64, 64).astype(np.uint8), "rgb24")
+            frame.pts = number
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
+    video = Video(path)
+    assert [10 * frame.seconds for frame in video] == numbers and not video.damage
+
+
+def test_joined_clips_are_no_damage(tmp_path):
+    path = numbered(tmp_path / "v.ts", "h264")
+    path.write_bytes(2 * path.read_bytes())
+    video = Video(path)
+    assert [10 * frame.seconds for frame in video] == [*range(80)] and not video.damage
+
+
 def test_what_is_asked_for_by_name_is_written_for_each_frame(predict, tmp_path):
     video = write_video(tmp_path / "v.mp4", [IMAGE] * 3)
     assert predict(video) == 0 and not (tmp_path / "out/ids").exists()

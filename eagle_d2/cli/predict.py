@@ -86,10 +86,11 @@ def execute(options: argparse.Namespace) -> int:
     if lines := [f"{count} file(s): {scale}" for scale, count in scales.most_common()]:
         print(bullet_list(lines, 5).strip().replace("\n  ", "\n"))
     before = f", where {outcome.done_before} were done already" if outcome.done_before else ""
-    print(
-        f"Segmented {len(outcome.segmented)} file(s) into {options.output}{before}. "
-        f"To see them, open {options.output / 'index.html'}"
-    )
+    if outcome.segmented or outcome.done_before:
+        print(
+            f"Segmented {len(outcome.segmented)} file(s) into {options.output}{before}. "
+            f"To see them, open {options.output / 'index.html'}"
+        )
     if problems := outcome.problems:
         raise InputError(
             f"These could not be segmented, or only in part:{bullet_list(problems, len(problems))}"

@@ -3,9 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from eagle_d2.errors import InputError
+from eagle_d2.spacing import evenly_spaced
+
+from .box import Box
 
 _COLOURS = ("red", "green", "blue")
+_SAMPLES = 13
 
 
 def picture_bands(dataset: Any, given: Sequence[int] | None, name: str) -> list[int]:
@@ -34,15 +40,14 @@ def picture_bands(dataset: Any, given: Sequence[int] | None, name: str) -> list[
 
 
 def alpha_band(dataset: Any, picture: Sequence[int]) -> int | None:
-    roles = zip(dataset.indexes, dataset.colorinterp, dataset.descriptions, strict=True)
-    return next(
-        (
-            index
-            for index, role, text in roles
-            # GDAL calls any fourth band of bytes alpha, even one that is described as infrared.
-            if role.name == "alpha"
-            and index not in picture
-            and (text or "alpha").strip().lower() not in ("nir", "near infrared", "infrared")
-        ),
-        None,
-    )
+    """GDAL calls any fourth band of bytes alpha, also one that is a picture in infrared."""
+    roles = zip(dataset.indexes, dataset.colorinterp, strict=True)
+    index = next((index for index, role in roles if role.name == "alpha"), None)
+    if index is None or index in picture:
+        return None
+    for box in evenly_spaced(list(Box.of(dataset.shape).cells((256, 256))), _SAMPLES):
+        values = dataset.read(index, window=box.ranges)
+        if (seen := values[values > 0]).size > values.size // 10:
+            # Alpha has one value, but for the rim of the data.
+            return index if (seen == np.median(seen)).mean() > 0.3 else None
+    return index

@@ -1,11 +1,12 @@
-"""Samples of any depth as 8 bits. Files seldom say how many of their bits they use."""
+"""Samples of any depth as 8 bits. Files seldom say which value stands for white."""
 
 import numpy as np
 
 from eagle_d2.errors import InputError
 
-_SENSOR_BITS = (8, 10, 12, 14, 16)
 _BRIGHTEST = 99.9  # the percentile that must fit, as a few pixels may be hot or glare
+_USUAL_WHITES = (1, 255, 1023, 4095, 16383)
+_FILLED = 0.7  # of a usual range, that the brightest values of a daylight picture reach
 
 
 def white_level(samples: np.ndarray, name: str) -> float:
@@ -19,21 +20,21 @@ def white_level(samples: np.ndarray, name: str) -> float:
             f"{name}: its values, from {samples.min():g} to {samples.max():g}, are not those of a "
             "picture. Scale them to 8 or 16 bits."
         )
-    if samples.dtype.kind == "f":
-        if high <= 2:  # reflectance passes 1 here and there
-            return 1
-    elif high and not (samples % np.int32(257)).any():  # 8 bits widened, however dark
+    if high > 16383:
         return 65535
-    elif high and not (samples % np.int32(256)).any():
-        return 255 * 256
-    return next(2**bits - 1 for bits in _SENSOR_BITS if high < 2**bits)
+    # Eight bits that were widened are known by their steps, however dark they are.
+    for step, white in ((257, 65535), (256, 65535), (64, 16383), (16, 4095), (4, 1023), (1, 255)):
+        if 8 * step <= high <= white and not (samples % np.int32(step)).any():
+            return white
+    return next((white for white in _USUAL_WHITES if _FILLED * white <= high <= white), high or 1)
 
 
 def eight_bits(samples: np.ndarray, white: float) -> np.ndarray:
     if samples.dtype == np.uint8 and white == 255:
         return samples
-    if samples.dtype.kind != "f" and white > 255:
+    if white > 255 and np.log2(white + 1).is_integer():
         # Dropping the low bits undoes both a shift and a stretch.
-        return (samples.clip(0) >> (int(white).bit_length() - 8)).clip(max=255).astype(np.uint8)
-    scaled = np.nan_to_num(samples.astype(np.float32) * np.float32(255 / white))
-    return scaled.clip(0, 255).round().astype(np.uint8)
+        scaled = samples * np.float32(256 / (white + 1))
+    else:
+        scaled = samples * np.float32(255 / white) + np.float32(0.5)
+    return np.nan_to_num(scaled, copy=False).clip(0, 255).astype(np.uint8)

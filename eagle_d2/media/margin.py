@@ -30,7 +30,8 @@ class Margin:
             for row in (0, size[0] - 1)
             for column in (0, size[1] - 1)
         ]
-        self._white = sum(int(read(corner).min()) >= 255 - _NOISE * lossy for corner in corners) > 1
+        # Glare is pure white too, so a white margin must show itself in the corners.
+        self.is_white = sum(int(read(at).min()) >= 255 - _NOISE * lossy for at in corners) > 2
         side = max(2 ** math.ceil(math.log2(self._whole.area / _GRID_CELLS) / 2), 4)
         self._step = (side, side)
         self._inside: np.ndarray = np.zeros(self._whole.coarsened(self._step).size, np.uint8)
@@ -60,9 +61,13 @@ class Margin:
                 for neighbour in set(box.grown(1).cells(cell, whole)) - seen:
                     seen.add(neighbour)
                     heapq.heappush(waiting, neighbour)
-        self._inside = _reaching_the_edge(flat)
+        self._inside = _reaching_the_edge(flat, self.is_white)
         reach = 2 + self._lossy * _RIPPLE_REACH // self._step[0]
         self._near = cv2.dilate(self._inside, np.ones((2 * reach + 1,) * 2, np.uint8))
+
+    @property
+    def share(self) -> float:
+        return float(self._inside.mean())
 
     def cover(self, box: Box) -> bool:
         return bool(self._inside[box.coarsened(self._step).slices].all())
@@ -78,13 +83,16 @@ class Margin:
 
     def _pure(self, pixels: np.ndarray, loss: int) -> np.ndarray:
         loss *= self._lossy
-        return pixels.min(0) >= 255 - loss if self._white else pixels.max(0) <= loss
+        return pixels.min(0) >= 255 - loss if self.is_white else pixels.max(0) <= loss
 
 
-def _reaching_the_edge(flat: np.ndarray) -> np.ndarray:
+def _reaching_the_edge(flat: np.ndarray, at_a_corner: bool) -> np.ndarray:
     count, regions, statistics, _ = cv2.connectedComponentsWithStats(flat, connectivity=4)
     kept = np.zeros(count, np.uint8)
-    kept[regions[[0, -1]]] = kept[regions[:, [0, -1]]] = 1
+    for edges in (
+        [regions[[0, -1]][:, [0, -1]]] if at_a_corner else [regions[[0, -1]], regions[:, [0, -1]]]
+    ):
+        kept[edges] = 1
     kept &= statistics[:, cv2.CC_STAT_AREA] >= _LEAST_SHARE * flat.size
     kept[0] = 0  # the picture
     return kept[regions]

@@ -1,6 +1,5 @@
 """Which reader a file gets."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from eagle_d2.errors import InputError
 
 from .box import Box
 from .camera import read_camera
+from .companions import placing_files
 from .photos import Photo, upright
 from .source import Source, Window, check_size
 
@@ -33,7 +33,7 @@ def open_source(path: str | Path, bands: Sequence[int] | None = None) -> Source:
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from error
     is_raster = signature in (*_TIFF, *_BIG_TIFF) or path.suffix.lower() == ".vrt"
-    if not is_raster and not _has_sidecar(path):
+    if not is_raster and not placing_files(path):
         return Photo.from_file(path)
 
     from .rasters import Raster  # GDAL takes a moment to load, and most photos do without it
@@ -61,15 +61,6 @@ def read_image(path: str | Path) -> np.ndarray:
         return source.pixels()
 
 
-def _has_sidecar(path: Path) -> bool:
-    """A world file, or GDAL's own, which may place it on the ground."""
-    kind = path.suffix[1:].lower()
-    endings = (f".{kind[:1]}{kind[-1:]}w", f".{kind}w", ".wld")
-    stem = os.path.splitext(path)[0]
-    names = [stem + spelling for ending in endings for spelling in (ending, ending.upper())]
-    return any(map(os.path.isfile, [*names, f"{path}.aux.xml"]))
-
-
 def _tiff_tags(path: Path) -> Image.Exif:
     """GDAL passes over the orientation, and Pillow cannot decode every TIFF whose tags it reads."""
     exif = Image.Exif()
@@ -77,7 +68,9 @@ def _tiff_tags(path: Path) -> Image.Exif:
         with path.open("rb") as file:
             exif.load_from_fp(file)
             exif.get_ifd(ExifTags.IFD.Exif)  # while the file is open
-            is_preview = _TAG.DNGVersion in exif or exif.get(_TAG.NewSubfileType) == 1
+            is_preview = _TAG.DNGVersion in exif or (
+                exif.get(_TAG.NewSubfileType) == 1 and _TAG.SubIFDs in exif
+            )
     except Exception as error:  # damaged bytes surface as almost any type
         raise InputError(f"{path}: cannot be read as an image ({error})") from error
     if is_preview:

@@ -30,7 +30,10 @@ class Place:
         if not (self.crs.is_projected or self.crs.is_geographic):  # a site's own grid
             return self._flat_pixel(self._system.axis_info[0].unit_conversion_factor)
         steps = ((column, row), (column, row + 1), (column + 1, row))
-        here, *neighbours = (self._to_degrees.transform(*self.transform * at) for at in steps)
+        try:
+            here, *neighbours = (self._to_degrees.transform(*self.transform * at) for at in steps)
+        except pyproj.exceptions.ProjError:  # as on another planet
+            return None
         (south, _, down), (east, _, across) = (_ELLIPSOID.inv(*here, *to) for to in neighbours)
         area = down * across * abs(math.sin(math.radians(south - east)))
         return GroundPixel(down, across, area) if 0 < area < math.inf else None

@@ -19,6 +19,7 @@ from eagle_d2.spacing import evenly_spaced
 
 from .bands import alpha_band, picture_bands
 from .box import Box, Size
+from .companions import projection_files, virtual_parts
 from .depth import eight_bits, white_level
 from .margin import Margin
 from .place import Place
@@ -55,7 +56,7 @@ class Raster(Source):
         self.name, self._path = str(path), path.absolute()
         with ExitStack() as held, self._reading():
             held.enter_context(gdal_settings())
-            self._check_parts(self._path, set())
+            self._check_parts()
             self._dataset = dataset = held.enter_context(open_dataset(self._path))
             self.size = dataset.shape
             check_size(path, *self.size, MAX_MAP_PIXELS)
@@ -95,6 +96,25 @@ class Raster(Source):
         check_size(self.name, *self.size)
         with self._reading():
             return np.ascontiguousarray(self._picture(Box.of(self.size)).transpose(1, 2, 0))
+
+    def notes(self) -> list[str]:
+        notes = []
+        with self._reading():
+            if self._palette is None and self._dataset.dtypes[0] != "uint8":
+                notes.append(f"Its values are read from 0 to {self._white:.5g}.")
+            if not self._is_tagged and self._margin is not None and self._margin.share:
+                colour = "white" if self._margin.is_white else "black"
+                notes.append(f"Its {colour} margin, {self._margin.share:.1%} of it, is left out.")
+        if self.place is None and self._dataset.gcps[0]:
+            notes.append(
+                "It has only control points, and so is no map until `gdalwarp` makes it one."
+            )
+        return notes
+
+    def stored_values(self, box: Box) -> np.ndarray:
+        """(h, w) of its first band, as they are."""
+        with self._reading():
+            return self._dataset.read(self._bands[0], window=box.ranges)
 
     def _samples(self, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
         """(bands, h, w) as they are stored, and what the file's tags say of their validity."""
@@ -149,8 +169,9 @@ class Raster(Source):
             if index >= len(spread) and len(found) > _SAMPLED_CELLS // 4:
                 break  # the rest are read only where those few were mostly empty
             samples, valid = self._samples(box)
-            lit = samples.any(0) if valid is None else valid  # an untagged margin says nothing
-            if (values := samples[:, lit]).size:
+            if valid is None:  # so they are integers; an untagged margin says nothing
+                valid = samples.any(0) & (samples < np.iinfo(samples.dtype).max).any(0)
+            if (values := samples[:, valid]).size:
                 found.append(values[:, :: max(values.shape[1] // 50_000, 1)].ravel())
         return white_level(np.concatenate(found), self.name)
 
@@ -179,37 +200,30 @@ class Raster(Source):
 
     @cached_property
     def _margin(self) -> Margin | None:
-        if self._is_tagged or not self.is_map:
-            return None
         dataset = self._dataset
         packing = f"{dataset.driver} {dataset.tags(ns='IMAGE_STRUCTURE').get('COMPRESSION')}"
-        lossy = any(word in packing for word in ("JPEG", "WEBP", "JXL", "VRT"))
-        margin = Margin(self.size, self._picture, lossy)
+        lossy = any(word in packing for word in ("JPEG", "WEBP", "JXL"))
+        # Lossy compression leaves a fringe of values that just miss the no-data value.
+        is_fringed = lossy and dataset.nodata in (0, 255) and not self._has_mask
+        if not self.is_map or (self._is_tagged and not is_fringed):
+            return None
+        margin = Margin(self.size, self._picture, lossy or dataset.driver == "VRT")
         margin.survey(self.cell, find_voids(dataset, self._path, margin.is_pure))
         return margin
 
     def _projection_file(self) -> Any:
         """GDAL reads a world file, but not the .prj that goes with it."""
-        for path in map(self._path.with_suffix, (".prj", ".PRJ")):
-            if path.is_file():
-                return rasterio.CRS.from_wkt(path.read_text("utf-8-sig", "replace"))
+        for path in projection_files(self._path):
+            return rasterio.CRS.from_wkt(path.read_text("utf-8-sig", "replace"))
         return None
 
-    def _check_parts(self, path: Path, seen: set[Path]) -> None:
+    def _check_parts(self) -> None:
         """A virtual raster may name files on this machine, but no address or service."""
-        with path.open("rb") as file:
-            if b"<VRTDataset" not in file.read(1024) or path.resolve() in seen:
-                return
-        seen.add(path.resolve())
-        for element in ElementTree.parse(path).iter():
-            if element.tag.lower() in ("sourcefilename", "sourcedataset"):
-                attributes = {key.lower(): value for key, value in element.items()}
-                folder = path.parent if attributes.get("relativetovrt") == "1" else Path()
-                part = folder / (element.text or "")
-                if not part.is_file():
-                    raise InputError(f"{self.name}: its part {element.text} is no local file.")
-                self._check_parts(part, seen)
-                open_dataset(part.absolute()).close()
+        for part in list(virtual_parts(self._path)):
+            if not part.is_file():
+                raise InputError(f"{self.name}: its part {part} is missing, or is no local file.")
+        for part in virtual_parts(self._path):
+            open_dataset(part.absolute()).close()
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -217,4 +231,6 @@ class Raster(Source):
             yield
         except (*GDAL_ERRORS, ElementTree.ParseError, OSError, ValueError) as error:
             cause = error.__cause__ or error
-            raise InputError(f"{self.name}: cannot be read as an image ({cause})") from error
+            raise InputError(
+                f"{self.name}: cannot be read as an image, and may be damaged ({cause})"
+            ) from error

@@ -60,7 +60,12 @@ class RegionFile:
         names = next((columns[key] for key in _NAME_FIELDS if key in columns), [None] * len(shapes))
         shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
         if len(kept := np.flatnonzero(shapely.area(shapes) > 0)):
-            self._layers.append((about["crs"], [names[index] for index in kept], shapes[kept]))
+            # A missing number is NaN, which differs from itself.
+            named = [
+                at if names[at] in (None, "") or names[at] != names[at] else names[at]
+                for at in kept
+            ]
+            self._layers.append((about["crs"], [*map(str, named)], shapes[kept]))
 
     def fingerprint(self) -> str:
         return digest(
@@ -74,9 +79,7 @@ class RegionFile:
         regions: list[Region] = []
         for system, names, shapes in self._layers:
             outlines = self._in_pixels(shapes, system, source)
-            for name, outline in zip(names, outlines, strict=True):
-                unnamed = name is None or name != name or name == ""  # a missing number is NaN
-                regions.append(Region(str(len(regions) if unnamed else name), outline))
+            regions += map(Region, names, outlines)
         if not any(region.box.overlap(Box.of(source.size)) for region in regions):
             raise InputError(f"{source.name}: none of the polygons of {self.path} lies on it.")
         return regions

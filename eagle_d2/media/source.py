@@ -49,6 +49,10 @@ class Source(ABC):
         window = self.read(Box.of(self.size))
         return np.zeros((*self.size, 3), np.uint8) if window is None else window.pixels
 
+    def notes(self) -> list[str]:
+        """Sentences on what had to be guessed in reading it."""
+        return []
+
     @property
     def is_map(self) -> bool:
         """Whether its results are written window by window."""

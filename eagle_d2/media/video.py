@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ import av.logging
 import cv2
 import numpy as np
 from av.container import InputContainer
+from av.video.frame import PictureType
 
 from eagle_d2.errors import InputError
 from eagle_d2.spacing import evenly_spaced
@@ -29,8 +31,11 @@ _ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ 
 _TIME_BASE = Fraction(1, 600_000)  # holds the frame times of all usual rates exactly
 _OVERLAY_MARK = "Masks drawn by eagle_d2"
 _REORDERED_FRAMES = 8  # the farthest that a codec moves a frame from its place
-_TS_PACKET = 188  # bytes; camcorders put four more before each
+_TS_PACKETS = (188, 192)  # bytes, which begin with a G; camcorders put four more before it
 _MOST_FAILED_READS = 100  # in a row
+
+
+logging.getLogger("libav").addHandler(logging.NullHandler())  # its lines name no file
 
 
 class VideoFrame(NamedTuple):
@@ -45,7 +50,6 @@ _Timed = tuple[av.VideoFrame, int]  # with its time in the stream's own units
 class _Stored(NamedTuple):
     ticks: Any
     position: Any
-    size: int
 
 
 class Video:
@@ -107,6 +111,7 @@ class Video:
         stream = file.streams[self._track]
         packets, failures, count = file.demux(stream), 0, 0
         last: Any = None
+        is_transport, flagged = file.format.name == "mpegts", -math.inf
         while failures < _MOST_FAILED_READS:
             try:
                 with self._noting_complaints(file.format.name):
@@ -117,10 +122,15 @@ class Video:
                 continue
             if packet is None:
                 break
-            if packet.is_corrupt or (file.format.name == "mpegts" and self._skips(last, packet)):
+            flagged = count if packet.is_corrupt else flagged
+            if (
+                self._skips(last, packet, count - flagged < 3)
+                if is_transport
+                else packet.is_corrupt
+            ):
                 self._note("a part of it is missing")
             if packet.size:
-                failures, count, last = 0, count + 1, _Stored(packet.dts, packet.pos, packet.size)
+                failures, count, last = 0, count + 1, _Stored(packet.dts, packet.pos)
                 yield packet
         # An MP4's index is all that will be played. An AVI's header counts empty frames too.
         if file.format.name == "avi":
@@ -129,17 +139,24 @@ class Video:
             )
         else:
             lacking = "mov" in file.format.name and count < len(stream.index_entries)
-        if file.format.name == "mpegts":
-            lacking = file.size % _TS_PACKET and file.size % (_TS_PACKET + 4)
+        if is_transport:
+            lacking = all(file.size % length for length in _TS_PACKETS)
         if lacking:
             self._note("it is cut short")
 
-    def _skips(self, last: _Stored | None, packet: Any) -> bool:
-        """Both time and bytes are unaccounted for. A transport stream's own check can miss that."""
+    def _skips(self, last: _Stored | None, packet: Any, flagged: bool) -> bool:
+        """Whether a transport stream has lost frames, and not merely changed its rate.
+
+        Its own check flags joined clips too, and misses one hole in sixteen.
+        """
         if last is None or None in (*last, packet.dts, packet.pos):
             return False
-        frames = (packet.dts - last.ticks) * self._time_base * self.rate
-        return frames > 1.5 and packet.pos - last.position > 1.25 * last.size + 4 * _TS_PACKET
+        if (packet.dts - last.ticks) * self._time_base * self.rate <= 1.5:
+            return False
+        with self.path.open("rb") as file:
+            file.seek(last.position)
+            between = file.read(min(max(packet.pos - last.position, 0), 2**24))
+        return flagged or all(between[n - 188 :: n].strip(b"G") for n in _TS_PACKETS)
 
     @contextmanager
     def _noting_complaints(self, container: str) -> Iterator[None]:
@@ -207,8 +224,10 @@ class _AviClock:
 
     def shown_at(self, frame: av.VideoFrame) -> int:
         stored = frame.pts or 0
+        # Only a B-frame is shown before its place. Earlier times are those of lost frames.
+        earliest = stored - (self._reach if frame.pict_type == PictureType.B else 0)
         while self._waiting:
-            if (ticks := heapq.heappop(self._waiting)) >= stored - self._reach:
+            if (ticks := heapq.heappop(self._waiting)) >= earliest:
                 return ticks
         return stored
 
@@ -217,7 +236,7 @@ class _AviClock:
 def _opened(path: Path) -> Iterator[InputContainer]:
     options = {"format_whitelist": _CONTAINERS}
     try:
-        with av.open(str(path.absolute()), options=options, **_ANY_METADATA) as file:
+        with av.open(str(path.absolute()), container_options=options, **_ANY_METADATA) as file:
             yield file
     except av.FFmpegError as error:
         raise InputError(f"{path}: cannot be read as a video ({error.strerror})") from error

@@ -9,10 +9,11 @@ import jinja2
 import yaml
 from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY, build_model
+from torch import nn
 
 from eagle_d2.errors import InputError
 from eagle_d2.runtime import read_weights
-from eagle_d2.runtime.assembly import build_wording
+from eagle_d2.runtime.assembly import network_arguments
 from eagle_d2.runtime.checkpoint_format import FINAL_NAME
 from eagle_d2.runtime.release_format import read_release, write_release
 from eagle_d2.runtime.settings import flatten
@@ -45,8 +46,9 @@ def release(run: Path, destination: Path, overwrite: bool = False) -> None:
         if public and checksum(public) == checksum({name: tensors[name] for name in public}):
             public_checksum = checksum(public)
             tensors = {name: tensors[name] for name in tensors.keys() - public.keys()}
-    is_open = META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE).is_open(cfg)
-    clip_checksum = build_wording(flatten(cfg)).clip.checksum() if is_open else None
+    network = META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE)
+    wording = network_arguments(network, flatten(cfg), nn.Identity).get("wording")
+    clip_checksum = wording and wording.clip.checksum()
     description = {
         "classes": weights.classes,
         "settings": weights.settings,
@@ -59,7 +61,7 @@ def release(run: Path, destination: Path, overwrite: bool = False) -> None:
         file=destination.name,
         sha256=_sha256(destination),
         backbone=_backbone_name(cfg),
-        is_open=is_open,
+        is_open=network.is_open(cfg),
     )
     write_text(destination.with_suffix(".md"), card)
 

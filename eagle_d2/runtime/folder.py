@@ -11,13 +11,16 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from eagle_d2.errors import InputError, bullet_list
+from eagle_d2.media.companions import stamp
 from eagle_d2.media.footage import AREAS_FILE, CLASSES_FILE, Shot
 from eagle_d2.storage import digest, refuse_to_replace, remove_partial_files, spreadsheet_text
 
-from .layout import Destination, check_distinct, check_inputs_kept, choose_stems
+from .layout import VIDEO, Destination, check_outputs, choose_stems
 from .record import Entry, Record
 from .request import Request
 from .summary import SUMMARY_FILES
+
+Plan = list[tuple[Entry, Destination]]
 
 
 class OutputFolder:
@@ -48,43 +51,46 @@ class OutputFolder:
 
     def claim(
         self, shots: Sequence[Shot], request: Request, model: str, identity: str, recipe: str
-    ) -> list[tuple[Entry, Destination]]:
+    ) -> Plan:
         """Gives each file its place. Every refusal comes before anything is changed.
 
         `identity` stands for the model and legend, and `recipe` for all else that changes a mask.
         """
-        record, recipe = self.record, digest((identity, recipe))
-        plan = self._place(shots)
-        job = digest((recipe, [entry.path for entry, _ in plan], request.save))
-        # An --overwrite that was interrupted has already cleared what it was to replace.
-        afresh = request.overwrite and record.facts.get("unfinished") != job
-        if record.facts.get("identity") != identity:
-            self._check_takeover(plan, request)
-        stale = [
-            (entry, to)
-            for entry, to in plan
-            if afresh or (entry.recipe, entry.stamp) != (recipe, _stamp(to.shot.path))
+        record = self.record
+        stamps = {shot.path: stamp(shot.path) for shot in shots}
+        plan = self._place(shots, stamps)
+        given = {entry.path for entry, _ in plan}
+        others = [
+            (e, self._destination(e)) for path, e in record.entries.items() if path not in given
         ]
-        earlier = [path for entry, to in stale for path in self._earlier_files(entry, to, request)]
-        self._check_outputs(plan, request, earlier)
-        kept = [entry.shown for entry, _ in stale if entry.done and not entry.problem]
-        if kept and not request.overwrite:
-            raise InputError(
-                f"These have results in {self.directory}, but have changed since, or had another "
-                "--scale, --area or --bands. Pass --overwrite, or another --output."
-                + bullet_list(kept)
-            )
+        aims = [digest((identity, recipe, stamps[to.shot.path])) for _, to in plan]
+        is_takeover = record.facts.get("identity") != identity
+        if is_takeover:
+            self._check_takeover(plan, others, request)
+        elif not request.overwrite:
+            self._check_unchanged(plan, aims)
+        self._check_outputs(plan, others, request)
 
-        for file in earlier:  # so that none is left beside the new ones
-            file.unlink()
-        for entry, to in stale:
-            record.drop_parts(entry)
-            entry.kinds, entry.done, entry.problem = [], False, ""
-            entry.recipe, entry.stamp = recipe, _stamp(to.shot.path)
-        for entry, to in plan:
+        if is_takeover:
+            self._clear(plan, request)
+        for entry, to in others:
+            if not (entry.done or to.all_existing(entry.kinds)) and (
+                is_takeover or not to.shot.path.exists()
+            ):
+                record.remove(entry)
+        job = digest((aims, request.save, request.overwrite))
+        # An --overwrite that was interrupted goes on, as it has replaced some results already.
+        afresh = request.overwrite and record.facts.get("unfinished") != job
+        for (entry, to), aim in zip(plan, aims, strict=True):
             if entry.path != (path := os.path.abspath(to.shot.path)):  # it has been moved
                 record.remove(entry)
                 entry.path, entry.shown = path, str(to.shot.path)
+            if afresh or entry.aim != aim:
+                record.drop_parts(entry)
+            entry.is_outdated = (
+                afresh or entry.made != aim or (entry.is_outdated and request.overwrite)
+            )
+            entry.aim, entry.stamp, entry.problem = aim, stamps[to.shot.path], ""
             entry.kinds = list(dict.fromkeys([*entry.kinds, *request.possible_kinds(to.shot)]))
             record.put(entry)
         if record.facts.get("unfinished"):
@@ -96,7 +102,7 @@ class OutputFolder:
         record.save()
         return plan
 
-    def _place(self, shots: Sequence[Shot]) -> list[tuple[Entry, Destination]]:
+    def _place(self, shots: Sequence[Shot], stamps: dict[Path, list[int]]) -> Plan:
         """A file keeps the stem that it has here, also after it has been moved."""
         entries = self.record.entries
         by_path = {os.path.abspath(shot.path): shot for shot in shots}
@@ -106,34 +112,53 @@ class OutputFolder:
             if path not in by_path and not os.path.exists(path)
         }
         found = {
-            path: entries.get(path) or moved.pop((shot.path.name, *_stamp(shot.path)), None)
+            path: entries.get(path) or moved.pop((shot.path.name, *stamps[shot.path]), None)
             for path, shot in by_path.items()
         }
         new = [path for path, entry in found.items() if entry is None]
         taken = [Path(entry.stem) for entry in entries.values()]
         stems = dict(zip(new, choose_stems([by_path[path] for path in new], taken), strict=True))
-        plan = []
+        names, plan = {entry.shown for entry in entries.values()}, []
         for path, shot in by_path.items():
-            entry = found[path] or Entry(path, str(shot.path), stems[path].as_posix(), [])
+            shown = path if str(shot.path) in names else str(shot.path)  # as from another folder
+            entry = found[path] or Entry(path, shown, stems[path].as_posix())
             plan.append((entry, Destination(self.directory, shot, Path(entry.stem))))
         return plan
 
-    def _check_takeover(self, plan: Sequence[tuple[Entry, Destination]], request: Request) -> None:
+    @property
+    def _is_unrecorded(self) -> bool:
+        """It holds results, but no record of them, as when hidden files were not copied."""
+        return not self.record.facts and (self.directory / CLASSES_FILE).exists()
+
+    def _destination(self, entry: Entry) -> Destination:
+        return Destination(
+            self.directory, Shot(Path(entry.path), Path(entry.stem)), Path(entry.stem)
+        )
+
+    def _check_unchanged(self, plan: Plan, aims: Sequence[str]) -> None:
+        """A damaged video that has been replaced is simply done again."""
+        pairs = zip(plan, aims, strict=True)
+        if kept := [e.shown for (e, _), aim in pairs if e.done and not e.damage and e.made != aim]:
+            raise InputError(
+                f"These have results in {self.directory}, but have changed since, or had another "
+                "--scale, --area or --bands. Pass --overwrite, or another --output."
+                + bullet_list(kept)
+            )
+
+    def _check_takeover(self, plan: Plan, others: Plan, request: Request) -> None:
         """Another model may have the folder only if no earlier result would be left in it."""
-        given = {entry.path for entry, _ in plan}
-        finished = [entry for entry in self.record.entries.values() if entry.done]
-        others = [entry.shown for entry in finished if entry.path not in given]
+        left = [entry.shown for entry, to in others if entry.done or to.all_existing(entry.kinds)]
         if not self.record.facts:
             refuse_to_replace([self.directory / name for name in SUMMARY_FILES], request.overwrite)
-            others = self._unrecorded_files({spreadsheet_text(entry.shown) for entry, _ in plan})
+            left = self._unrecorded_files({spreadsheet_text(entry.shown) for entry, _ in plan})
         made_by = f" ({self.record.facts['model']})" if self.record.facts else ""
         start = f"{self.directory} holds results of another model, settings or legend{made_by}."
-        if others:
+        if left:
             raise InputError(
                 f"{start} Choose another --output or, to replace them all, pass --overwrite and "
-                f"name these too:{bullet_list(others)}"
+                f"name these too:{bullet_list(left)}"
             )
-        if finished and not request.overwrite:
+        if not request.overwrite and any(entry.done for entry, _ in plan):
             raise InputError(f"{start} Choose another --output, or pass --overwrite.")
 
     def _unrecorded_files(self, given: set[str]) -> list[str]:
@@ -144,39 +169,36 @@ class OutputFolder:
             return [name for name in dict.fromkeys(listed) if name and name not in given]
         return []
 
-    def _check_outputs(
-        self, plan: Sequence[tuple[Entry, Destination]], request: Request, earlier: Sequence[Path]
-    ) -> None:
-        wanted = [
-            (entry, to, kind) for entry, to in plan for kind in request.possible_kinds(to.shot)
+    def _check_outputs(self, plan: Plan, others: Plan, request: Request) -> None:
+        new = [
+            [kind for kind in request.possible_kinds(to.shot) if kind not in e.kinds]
+            for e, to in plan
         ]
-        outputs = [(to.path(kind), to.shot) for _, to, kind in wanted]
-        check_distinct(outputs)
-        check_inputs_kept(
-            [*earlier, *(path for path, _ in outputs)], [to.shot.path for _, to in plan]
-        )
-        foreign = [
+        outputs = [
+            (to, [*entry.kinds, *kinds]) for (entry, to), kinds in zip(plan, new, strict=True)
+        ]
+        check_outputs(self.directory, outputs, [(to, entry.kinds) for entry, to in others])
+        # An overlay lies beside the folder's other files, and could take the place of a camera's.
+        for (_, to), kinds in zip(plan, new, strict=True):
+            if VIDEO in kinds and to.path(VIDEO).exists() and not self._is_unrecorded:
+                raise InputError(
+                    f"The overlay of {to.shot.path} would replace {to.path(VIDEO)}, which is no "
+                    "result of this folder. Choose another --output."
+                )
+        foreign = (
             path
-            for entry, to, kind in wanted
-            if kind not in entry.kinds
-            for path in to.existing(kind)
-        ]
+            for (_, to), kinds in zip(plan, new, strict=True)
+            for path in to.all_existing(kinds)
+        )
         refuse_to_replace(foreign, request.overwrite)
 
-    def _earlier_files(self, entry: Entry, to: Destination, request: Request) -> list[Path]:
-        kinds = entry.kinds
-        if not self.record.facts and (self.directory / CLASSES_FILE).exists():
-            kinds = Request(video_frames=True).possible_kinds(to.shot)
-        return [
-            path
-            for kind in {*kinds, *request.possible_kinds(to.shot)}
-            for path in to.existing(kind)
-        ]
-
-
-def _stamp(path: Path) -> list[int]:
-    try:
-        status = path.stat()
-    except OSError:  # it is named when it is read
-        return []
-    return [status.st_size, status.st_mtime_ns]
+    def _clear(self, plan: Plan, request: Request) -> None:
+        """At once, so that no earlier mask stands under the new legend, even for a while."""
+        unrecorded = self._is_unrecorded
+        for entry, to in plan:
+            kinds = (
+                Request(video_frames=True).possible_kinds(to.shot) if unrecorded else entry.kinds
+            )
+            for path in to.all_existing(kinds):
+                path.unlink()
+            entry.kinds, entry.made = [], ""

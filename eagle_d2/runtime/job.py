@@ -77,7 +77,6 @@ def _finish(worker: Worker, outcome: Outcome) -> None:
     if not worker.missing_kinds():
         outcome.done_before += 1
     else:
-        entry.problem = ""
         try:
             worker.run()
         except WriteError:
@@ -86,10 +85,9 @@ def _finish(worker: Worker, outcome: Outcome) -> None:
             path = str(worker.to.shot.path)
             entry.problem = str(error) if path in str(error) else f"{path}: {error}"
         else:
-            entry.done = True
+            entry.made, entry.is_outdated = entry.aim, False
             record.drop_parts(entry)
             outcome.segmented.append(entry)
         record.put(entry)
         record.save()
-    if entry.problem:
-        outcome.problems.append(entry.problem)
+    outcome.problems += filter(None, [entry.problem or entry.damage])

@@ -4,12 +4,12 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from eagle_d2.errors import InputError, bullet_list
-from eagle_d2.media.footage import Shot
+from eagle_d2.media.footage import RESULT_FOLDERS, Shot
 
 from .outputs import OUTPUTS
 
@@ -35,12 +35,18 @@ class Destination:
         """Whether there is one such file for each frame."""
         return self.shot.is_video and kind not in (VIDEO, *PREVIEWS)
 
-    def existing(self, kind: str) -> list[Path]:
-        path = self.path(kind)
-        if self.has_frames(kind):
-            frames = path.parent.glob(f"*{path.suffix}")
-            return [frame for frame in frames if len(frame.stem) >= 6 and frame.stem.isdigit()]
-        return [path] if os.path.lexists(path) else []
+    def all_existing(self, kinds: Iterable[str]) -> list[Path]:
+        paths: list[Path] = []
+        for kind in kinds:
+            path = self.path(kind)
+            if self.has_frames(kind):
+                paths += filter(_is_frame, path.parent.glob(f"*{path.suffix}"))
+            elif os.path.lexists(path):
+                paths.append(path)
+        return paths
+
+
+_Outputs = tuple[Destination, Sequence[str]]  # with its kinds
 
 
 def choose_stems(shots: Sequence[Shot], taken: Collection[Path] = ()) -> list[Path]:
@@ -70,22 +76,33 @@ def choose_stems(shots: Sequence[Shot], taken: Collection[Path] = ()) -> list[Pa
     ]
 
 
-def check_distinct(outputs: Sequence[tuple[Path, Shot]]) -> None:
-    paths = [path for path, _ in outputs]
+def check_outputs(
+    directory: Path, outputs: Sequence[_Outputs], earlier: Sequence[_Outputs]
+) -> None:
+    """No output may be that of another file, be an input, or hide one from a later search."""
+    every = [(to, kind, to.path(kind)) for to, kinds in (*outputs, *earlier) for kind in kinds]
+    of_frames = {_spelling(path.parent) for to, kind, path in every if to.has_frames(kind)}
     clashing = [
-        f"{shot.path} -> {path}"
-        for (path, shot), clashes in zip(outputs, _repeated(paths), strict=True)
-        if clashes
+        f"{to.shot.path} -> {path}"
+        for (to, kind, path), repeats in zip(
+            every, _repeated([path for *_, path in every]), strict=True
+        )
+        if repeats
+        or (_is_frame(path) and not to.has_frames(kind) and _spelling(path.parent) in of_frames)
     ]
     if clashing:
         raise InputError(f"These would share an output; rename them:{bullet_list(clashing)}")
-
-
-def check_inputs_kept(changed: Sequence[Path], inputs: Sequence[Path]) -> None:
-    existing = {_identity(path) for path in changed if path.exists()}
-    for path in inputs:
+    existing = {_identity(path) for *_, path in every if path.exists()}
+    reserved = {(directory / name).resolve() for name in RESULT_FOLDERS}
+    for path in (to.shot.path for to, _ in outputs):
         if path.exists() and _identity(path) in existing:
             raise InputError(f"An output would replace the input {path}. Choose another --output.")
+        if not reserved.isdisjoint(path.resolve().parents):
+            raise InputError(f"The input {path} lies where results go. Choose another --output.")
+
+
+def _is_frame(path: Path) -> bool:
+    return len(path.stem) >= 6 and path.stem.isdigit()
 
 
 def _identity(path: Path) -> tuple[int, int]:

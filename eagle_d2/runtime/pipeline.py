@@ -47,7 +47,10 @@ class Segmentation:
         self.source, self._steps, self._indices = source, steps, indices
         self._scaled = ScaledSource(source, size)
         self._field = ProbabilityField(tiling, size, partial(self._scaled.read, trim=trim), network)
-        side = _MAP_PART if source.is_map else _PHOTO_PART
+        side = _PHOTO_PART
+        if source.is_map:  # a row of parts waits in memory, at the size that the network sees
+            factor = size[0] / source.size[0]
+            side = _MAP_PART // (1 if factor < 0.6 else 2 if factor < 1.2 else 4)
         self._tile = tiling.size or size[1]
         self._part = (side, side)
         self._stripe = side * max(round(_STRIPE * source.size[1] / size[1] / side), 1)

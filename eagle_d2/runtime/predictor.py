@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -120,8 +121,10 @@ class Predictor:
             tiling = Tiling(max(self.scale.short_edge, 512), tiling.overlap)
         if source.is_map and not self._keeps_tile_size:
             tiling = Tiling(min(tiling.size, _LARGEST_MAP_TILE), tiling.overlap)
-        trim = self.network.fixed_size is None
-        return Segmentation(source, scale.size, tiling, self.engine, self.steps, self.indices, trim)
+        trim, engine = self.network.fixed_size is None, self.engine
+        if source.place is not None and source.place.transform.determinant > 0:
+            engine = partial(_upside_down, engine)  # its rows run northwards
+        return Segmentation(source, scale.size, tiling, engine, self.steps, self.indices, trim)
 
     def fingerprint(self) -> str:
         """The same for two predictors whose masks mean the same, on whatever machine."""
@@ -139,6 +142,10 @@ class Predictor:
             if self.tiling.size != self.weights.settings["TEST.TILE_SIZE"]:
                 raise
             logger.warning("%s was trained with a wrong setting. %s", self.weights.name, error)
+
+
+def _upside_down(network: TileNetwork, tiles: torch.Tensor) -> torch.Tensor:
+    return network(tiles.flip(2)).flip(2)
 
 
 def _check_closed(vocabulary: Vocabulary, known: tuple[str, ...], model: str) -> None:

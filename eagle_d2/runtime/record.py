@@ -38,15 +38,22 @@ class Entry:
     path: str  # absolute
     shown: str  # as the user gave it
     stem: str
-    stamp: list[int]  # the file's size, and when it was changed
-    recipe: str = ""  # a digest of the options that change its masks
+    stamp: list[int] = field(default_factory=list)  # sizes and times, by which it is known again
     kinds: list[str] = field(default_factory=list)  # of output, that are or will be its own
-    done: bool = False
+    # Digests of its stamp and of all options that change its masks:
+    made: str = ""  # for its finished results, if it has any
+    aim: str = ""  # for the last job, and for its kept parts
+    is_outdated: bool = True  # its results, if any, go once new ones are ready
     is_map: bool = False
     scale: str = ""
-    problem: str = ""
+    damage: str = ""  # of a file that is finished in part
+    problem: str = ""  # that kept the last job from finishing it
     pixels: list[Row] = field(default_factory=list)
     square_metres: list[Row] = field(default_factory=list)
+
+    @property
+    def done(self) -> bool:
+        return bool(self.made)
 
 
 class Record:
@@ -79,13 +86,15 @@ class Record:
     def put(self, entry: Entry) -> None:
         self.entries[entry.path] = entry
         self._run(
-            "INSERT INTO entries VALUES (?, ?) ON CONFLICT DO UPDATE SET entry = excluded.entry",
+            "INSERT INTO entries VALUES (?, ?) "
+            "ON CONFLICT (path) DO UPDATE SET entry = excluded.entry",
             json.dumps(entry.path),
             json.dumps(vars(entry)),
         )
 
     def remove(self, entry: Entry) -> None:
         del self.entries[entry.path]
+        self.drop_parts(entry)
         self._run("DELETE FROM entries WHERE path = ?", json.dumps(entry.path))
 
     def part(self, entry: Entry, part: object) -> np.ndarray | None:

@@ -46,7 +46,7 @@ class Request:
         previews = PREVIEWS if "overlay" in asked else ()
         if shot.is_video:
             # Its overlay is a video. Whatever else is asked for by name is written for each frame.
-            named = [kind for kind in asked if self.save and kind != "overlay"]
+            named = [kind for kind in asked if self.save and kind not in ("overlay", "uavid")]
             return [VIDEO, *(asked if self.video_frames else named), *previews]
         if is_map:  # one GeoTIFF holds both its ids and its colours
             return [

@@ -14,6 +14,7 @@ from .resampling import Patch, footprint
 # What a pixel without data shows: ImageNet's mean, which most backbones map to zero. Cells hold
 # their difference from it, so that an empty one adds nothing. No pixel of 8 bits equals it.
 _BLANK = torch.tensor([123.675, 116.28, 103.53])[:, None, None]
+_CELL_PIXELS = 4_500_000
 _TRIM_STEP = 32
 _WORTH_TRIMMING = 0.7  # the share of a tile that its data may span
 
@@ -28,6 +29,10 @@ class ScaledSource:
     def __init__(self, source: Source, size: Size) -> None:
         self.source, self.size = source, size
         self.bounds = Box.of(source.size)  # what lies outside is not read, and counts as empty
+        self._step = rows, columns = source.cell
+        if source.is_map:  # an enlarged cell must stay small too
+            most = _CELL_PIXELS * Box.of(source.size).area // Box.of(size).area // columns
+            self._step = min(rows, max(most // 64, 1) * 64), columns
         self._cells: dict[Box, _Cell | None] = {}
 
     def read(self, box: Box, trim: bool = False) -> Patch | None:
@@ -68,7 +73,7 @@ class ScaledSource:
         self._cells = {at: cell for at, cell in self._cells.items() if not is_done(at)}
 
     def _places(self, box: Box) -> list[Box]:
-        return list(box.cells(self.source.cell, self.bounds))
+        return list(box.cells(self._step, self.bounds))
 
     def _cell(self, at: Box) -> _Cell | None:
         if at not in self._cells:

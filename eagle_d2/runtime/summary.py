@@ -39,7 +39,7 @@ def write_summary(directory: Path, entries: Iterable[Entry], legend: Legend, mod
         model=model,
         classes=classes,
         cards=[_card(directory, entry) for entry in done],
-        problems=[entry.problem for entry in entries if entry.problem],
+        problems=[text for entry in entries for text in (entry.problem, entry.damage) if text],
         waiting=sum(not (entry.done or entry.problem) for entry in entries),
     )
     with atomic_path(directory / _PAGE_FILE) as partial:

@@ -36,6 +36,9 @@ class ViewedSource(Source):
         self.picture = np.full((*self._view, 3), 255, np.uint8)
         self._seen: set[Box] = set()
 
+    def notes(self) -> list[str]:
+        return self._source.notes()
+
     @property
     def cell(self) -> Size:
         return self._source.cell
@@ -172,7 +175,7 @@ def _data_pixels(ids: np.ndarray) -> int:
 
 
 def _create(path: Path, size: Size, legend: Legend, levels: int) -> None:
-    """With its overviews, but with its blocks left out. GDAL would visit every pixel to make those."""
+    """With empty overviews, to make which GDAL would visit every pixel."""
     first = np.full((_BLOCK, _BLOCK), IGNORE, np.uint8)  # tifffile needs one to look at
     with tifffile.TiffWriter(path, bigtiff=Box.of(size).area > 2**31) as file:
         for level in range(levels + 1):

@@ -31,7 +31,7 @@ def made_up_maps() -> Iterator[Row]:
             ("tiled", (_SIDE, _SIDE), (_SIDE // 8, _SIDE // 8), jpeg),
             ("tiled", (_SIDE, _SIDE), (_SIDE // 4, _SIDE // 4), jpeg),
             ("tiled", (_SIDE, _SIDE), (_SIDE, _SIDE), jpeg),
-            ("in strips", (8192, 32768), (8192, 32768), {"compress": "deflate", "zlevel": 1}),
+            ("in strips", (8192, _SIDE), (8192, _SIDE), {"compress": "deflate", "zlevel": 1}),
         ):
             write_town_map(path, size, Box.of(filled), **layout)
             run = run_predict([path, *_FAST], output, time_files=True)

@@ -295,6 +295,8 @@ def test_areas_that_cannot_be_used_are_named(predict, tmp_path, capsys):
     (tmp_path / "metres.geojson").write_text(
         shapely.to_geojson(shapely.box(WEST, NORTH, WEST + 1, NORTH + 1))
     )
+    plots = write_plots(tmp_path / "typo.geojson", [(0, 0, 9, 9)] * 2, 4326)
+    plots.write_text("Poligon".join(plots.read_text().rsplit("Polygon", 1)))
     (tmp_path / "broken.gpkg").write_text("nothing")
     for picture, area, message in (
         (
@@ -302,6 +304,7 @@ def test_areas_that_cannot_be_used_are_named(predict, tmp_path, capsys):
             write_plots(tmp_path / "far.gpkg", [(999, 0, 1999, 9)], 4326),
             "far.gpkg lies on it",
         ),
+        (source, plots, "typo.geojson: its feature 1, counted from 0, has no sound shape"),
         (source, unplaced, "unplaced.shp: has no coordinate system"),
         (source, tmp_path / "point.geojson", "point.geojson: holds no polygon"),
         (source, tmp_path / "metres.geojson", "metres.geojson: its coordinates do not fit"),

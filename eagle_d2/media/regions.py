@@ -58,6 +58,8 @@ class RegionFile:
     def _add(self, about: dict[str, Any], shapes: np.ndarray, fields: list[np.ndarray]) -> None:
         columns = dict(zip(map(str.lower, about["fields"]), fields, strict=True))
         names = next((columns[key] for key in _NAME_FIELDS if key in columns), [None] * len(shapes))
+        for at in np.flatnonzero(~np.isfinite(shapely.length(shapes)) | shapely.is_empty(shapes)):
+            raise InputError(f"{self.path}: its feature {at}, counted from 0, has no sound shape.")
         shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
         if len(kept := np.flatnonzero(shapely.area(shapes) > 0)):
             # A missing number is NaN, which differs from itself.

@@ -53,9 +53,8 @@ def _traced(result: Result, box: Box) -> tuple[np.ndarray, np.ndarray]:
     origin = Affine.translation(box.left - 1, box.top - 1)
     traced = list(features.shapes(framed, transform=origin))
     ids = np.array([value for _, value in traced], int)
-    outlines = [
-        shapely.Polygon(shape["coordinates"][0], shape["coordinates"][1:]) for shape, _ in traced
-    ]
+    rings = ([*map(np.array, shape["coordinates"])] for shape, _ in traced)
+    outlines = [shapely.Polygon(outer, holes) for outer, *holes in rings]
     # Neighbours must share every corner, and GDAL leaves out those that lie on a straight line.
     outlines = shapely.set_precision(shapely.segmentize(outlines, 1), 1, mode="pointwise")
     outlines = shapely.set_precision(outlines, 0)

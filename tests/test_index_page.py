@@ -37,7 +37,10 @@ def test_the_page_shows_legend_pictures_and_areas_and_names_stay_text(predict, t
     assert predict(tmp_path / "in") == 1
     moved = (tmp_path / "out").rename(tmp_path / "elsewhere")
     script = """
-      for (const image of all("img")) { image.loading = "eager"; await image.decode(); }
+      for (const image of all("img")) {
+        image.loading = "eager";  // the browser's virtual clock waits for a load, not for `decode`
+        if (!image.complete) await new Promise((loaded) => { image.onload = loaded; });
+      }
       seen.push(all("img").map((image) => image.naturalWidth));
       seen.push(all("#legend li").map((item) => item.textContent));
       const opacities = () => all("img + img").map((mask) => getComputedStyle(mask).opacity);

@@ -49,9 +49,11 @@ def hub(monkeypatch):
     create, state = timm.create_model, {"seed": 1}
 
     def create_model(name, pretrained, **options):
-        with torch.random.fork_rng():
-            torch.manual_seed(state["seed"] if pretrained else 0)
-            return create(name, False, **options)
+        model = create(name, False, **options)
+        generator = torch.Generator().manual_seed(state["seed"])
+        for weight in model.parameters() if pretrained else ():
+            weight.data = 0.1 * torch.randn(weight.shape, generator=generator)
+        return model
 
     monkeypatch.setattr(timm, "create_model", create_model)
     return state

@@ -10,7 +10,7 @@ import numpy as np
 import rasterio
 
 from eagle_d2.data import town
-from eagle_d2.data.catalog import datasets_root
+from eagle_d2.data.dataset import datasets_root
 from eagle_d2.media import Box
 
 from .command import run_predict

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from eagle_d2.classes import ClassSet
 from eagle_d2.classes.palette import UAVID_COLOURS
 from eagle_d2.data import Frame, get_dataset
-from eagle_d2.data.catalog import datasets_root
+from eagle_d2.data.dataset import datasets_root
 from eagle_d2.errors import InputError
 
 SIZE = (960, 540)

@@ -15,7 +15,9 @@ from eagle_d2.classes import IGNORE, IGNORED_CATEGORY, ClassSet
 from eagle_d2.errors import InputError, bullet_list
 from eagle_d2.storage import cached_tensors, files_digest
 
-from .catalog import Frame, Listing, get_dataset
+from .catalog import get_dataset
+from .dataset import Listing
+from .frame import Frame
 
 logger = logging.getLogger(__name__)
 

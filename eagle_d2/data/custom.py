@@ -8,7 +8,8 @@ from detectron2.config import CfgNode
 from eagle_d2.classes import IGNORE, IGNORED_CATEGORY
 from eagle_d2.errors import InputError
 
-from .catalog import Dataset, Layout, datasets_root, register_dataset
+from .catalog import register_dataset
+from .dataset import Dataset, Layout, datasets_root
 from .labels import LabelFormat, LabelValue
 
 _TEXT_KEYS = ("NAME", "IMAGES", "LABELS", "IMAGE_SUFFIX", "LABEL_SUFFIX", "VIEW")

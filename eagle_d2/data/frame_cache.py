@@ -11,8 +11,8 @@ from torch import Tensor
 from eagle_d2.classes import ClassSet
 from eagle_d2.storage import cached_tensors
 
-from .catalog import Frame
 from .check import frames_key
+from .frame import Frame
 
 _LARGE_FILE_BYTES = 5_000_000
 

@@ -11,7 +11,7 @@ from eagle_d2.classes import ClassSet
 from eagle_d2.media import read_image
 from eagle_d2.spacing import evenly_spaced
 
-from .catalog import Frame
+from .frame import Frame
 from .run_classes import trained_classes
 
 _SEARCHED_FRAMES = 400

@@ -12,8 +12,8 @@ from tqdm import tqdm
 from eagle_d2.classes import IGNORE, ClassSet
 from eagle_d2.storage import cached_tensors
 
-from .catalog import Frame
 from .check import frames_key
+from .frame import Frame
 from .streams import CropStream, Draw
 
 

@@ -20,8 +20,9 @@ from eagle_d2.errors import InputError
 from eagle_d2.media.photos import read_sixteen_bits
 
 from .augmentation import RandomCrop
-from .catalog import Frame, get_dataset
+from .catalog import get_dataset
 from .check import frames_key
+from .frame import Frame
 from .frame_cache import large_images, read_cached
 from .pasting import Pasting
 from .run_classes import trained_classes

@@ -10,7 +10,7 @@ from torch import nn
 
 from eagle_d2.classes import ClassSet
 from eagle_d2.data import get_dataset, require_sound, scored_classes, trained_classes
-from eagle_d2.data.catalog import Listing
+from eagle_d2.data.dataset import Listing
 from eagle_d2.errors import InputError, bullet_list
 from eagle_d2.runtime.settings import flatten
 

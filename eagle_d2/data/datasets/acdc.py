@@ -1,6 +1,7 @@
 """ACDC (Sakaridis, Dai and Van Gool 2021). Its clear-weather reference views are left out."""
 
-from ..catalog import Dataset, Layout, register_dataset
+from ..catalog import register_dataset
+from ..dataset import Dataset, Layout
 from .cityscapes import TRAIN_IDS
 
 _CONDITIONS = ("fog", "night", "rain", "snow")

@@ -1,6 +1,7 @@
 """BDD100K's segmentation subset (Yu et al. 2020), in the 2020 and the 2018 release."""
 
-from ..catalog import Dataset, Layout, Selection, register_dataset
+from ..catalog import Selection, register_dataset
+from ..dataset import Dataset, Layout
 from .cityscapes import TRAIN_IDS
 
 # Portrait images beside landscape labels.

@@ -1,6 +1,7 @@
 """C-Driving (Liu et al. 2020): BDD100K's frames by weather. Labels lie beside their images."""
 
-from ..catalog import Dataset, Layout, register_dataset
+from ..catalog import register_dataset
+from ..dataset import Dataset, Layout
 from .cityscapes import TRAIN_IDS
 
 _COMPOUND = ("cloudy", "rainy", "snowy")

@@ -4,7 +4,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ..catalog import Dataset, Layout, Selection, register_dataset
+from ..catalog import Selection, register_dataset
+from ..dataset import Dataset, Layout
 from ..labels import Colour, LabelFormat
 
 _ELEVEN_CLASSES = LabelFormat.from_names(

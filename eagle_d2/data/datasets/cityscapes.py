@@ -2,7 +2,8 @@
 
 from eagle_d2.classes import IGNORE, IGNORED_CATEGORY
 
-from ..catalog import Dataset, Layout, register_dataset
+from ..catalog import register_dataset
+from ..dataset import Dataset, Layout
 from ..labels import LabelFormat
 
 # By id, in the order of the train ids.

@@ -10,7 +10,8 @@ from tqdm import tqdm
 from eagle_d2.storage import atomic_path, cache_directory, digest
 
 from .. import town
-from ..catalog import CAR_VIEW, DRONE_VIEW, Dataset, Layout, register_dataset
+from ..catalog import register_dataset
+from ..dataset import CAR_VIEW, DRONE_VIEW, Dataset, Layout
 from ..labels import LabelFormat
 
 # Each frame shows a town of its own, so no two splits share a scene.

@@ -1,6 +1,7 @@
 """GTA5 (Richter et al. 2016). Adaptation work trains on all of its frames."""
 
-from ..catalog import Dataset, Layout, register_dataset
+from ..catalog import register_dataset
+from ..dataset import Dataset, Layout
 from .cityscapes import IDS
 
 # Their images and labels differ in size, or are damaged.

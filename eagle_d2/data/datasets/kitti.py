@@ -1,6 +1,7 @@
 """KITTI semantics (Alhaija, Geiger et al.)."""
 
-from ..catalog import Dataset, Layout, register_dataset
+from ..catalog import register_dataset
+from ..dataset import Dataset, Layout
 from .cityscapes import IDS
 
 for split, layout in {

@@ -1,6 +1,7 @@
 """SYNTHIA-RAND-CITYSCAPES (Ros et al. 2016)."""
 
-from ..catalog import Dataset, Layout, register_dataset
+from ..catalog import register_dataset
+from ..dataset import Dataset, Layout
 from ..labels import LabelFormat
 
 _CATEGORIES = (

@@ -3,7 +3,8 @@
 from eagle_d2.classes import IGNORE
 from eagle_d2.classes.palette import UAVID_COLOURS
 
-from ..catalog import DRONE_VIEW, Dataset, Layout, register_dataset
+from ..catalog import register_dataset
+from ..dataset import DRONE_VIEW, Dataset, Layout
 from ..labels import LabelFormat
 
 _OFFICIAL = LabelFormat({colour: name for name, colour in UAVID_COLOURS.items()})

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..catalog import CAR_VIEW, DRONE_VIEW
+from ..dataset import CAR_VIEW, DRONE_VIEW
 from .camera import Camera
 from .scene import CATEGORIES, Solid, Town
 

@@ -1,5 +1,6 @@
 import json
 import math
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -208,8 +209,8 @@ def test_the_order_of_the_names_changes_no_mask(config_file, tmp_path, network):
 def test_an_adapted_model_stays_open(config_file, root, tmp_path, network):
     run(configure(config_file, tiny(network) | UNSEEN))
     (root / "street").rename(root / "elsewhere")
-    footage, adapted = save(tmp_path / "site/a.png", IMAGE), tmp_path / "adapted.safetensors"
-    arguments = ["--target", footage, "--model", tmp_path / "run", "--output", adapted]
+    adapted = tmp_path / "adapted.safetensors"
+    arguments = ["--target", root / "air", "--model", tmp_path / "run", "--output", adapted]
     assert main(["adapt", *map(str, arguments), "--set", "SOLVER.MAX_ITER", "3"]) == 0
     assert Predictor(adapted, classes="boat,tree,other")(IMAGE).shape == IMAGE.shape[:2]
 
@@ -224,7 +225,10 @@ def test_a_closed_model_takes_only_its_own_names(colour_model, tmp_path, capsys)
         "--model",
         str(colour_model),
     ]
-    for classes, message in (("road,pool", "cannot find pool"), ("road,tree", "Add `other`")):
+    for classes, message in (
+        ("road,pool", "cannot find pool"),
+        ("road,tree,no other", "needs `other`"),
+    ):
         assert main([*command, "--classes", classes]) == 1
         assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
 
@@ -238,6 +242,17 @@ def test_a_closed_model_takes_only_its_own_names(colour_model, tmp_path, capsys)
         "sep=,\nroad|street\ncafé\nother\n",
         "```csv\nroad|street,café,other\n```\n",
         "road|street\rcafé\u00a0\rother\t\r",
+        "Class\nroad|street\ncafé\nother",
+        "My classes\n\nclass_name\nroad|street\ncafé\nother",
+        "id,class,colour\n0,road|street,#804080\n2,other,#000000\n1,café,#ff0000\n",
+        "Legend;;\nName;ID;Note\nroad|street;0;wide, paved\ncafé;1;\nother;2;\n;;\n",
+        "classes:\n  - road|street\n  - café\n  - other\n",
+        "0: road|street\n1: café\n2: other",
+        '[\n\t["road", "street"],\n\t"caf\\u00e9",\n\t"other"\n]',
+        "['road|street', 'café', 'other']",
+        '{"1": "café", "0": "road|street", "2": "other"}',
+        '{"other": 2, "road|street": 0, "café": 1}',
+        '{"classes": [{"name": "road|street"}, {"name": "café"}, {"name": "other"}]}',
     ],
 )
 def test_class_files_as_people_save_them(tmp_path, content):
@@ -256,6 +271,10 @@ def test_class_files_as_people_save_them(tmp_path, content):
         (b"road, street\ntree", "line 1: road, street could be classes or synonyms"),
         (b"road;tree", "semicolon"),
         (b'"road\ntree', "line 1"),
+        (b"id,name\n1,road\n2,tree", "its ids are 1, 2, but a mask's ids count from 0"),
+        (b"road\nlabel\ntree", "line 2: 'label' could be a class or a heading"),
+        (b'["road", "tree"', "not valid JSON"),
+        (b'{"road": [1, 2]}', "must hold a list of names"),
         ("café\nroad".encode("cp1252"), "not UTF-8"),
         ("tree\nroad".encode("utf-16"), "not UTF-8"),
         ("tree\nroad".encode("utf-16-le"), "control code"),
@@ -281,6 +300,61 @@ def test_bad_class_files_are_named(tmp_path, content, message):
 def test_a_list_reads_back(words, separator):
     classes = (tuple(words[:2]), *((word,) for word in words[2:]))
     assert Vocabulary.parse(separator.join(map("|".join, classes))).words == classes
+
+
+@given(
+    st.lists(st.from_regex(r"[a-h]{1,5}( [a-h]{1,5})?", fullmatch=True), min_size=2, unique=True),
+    st.randoms(),
+)
+def test_tables_and_json_keep_their_ids(names, random):
+    pairs = random.sample(list(enumerate(names)), len(names))
+    forms = [
+        json.dumps(names, indent=1),
+        json.dumps({"id2label": dict(pairs)}),
+        json.dumps({"categories": [{"id": index, "name": name} for index, name in pairs]}),
+        *(
+            "\n".join(f"{name}{mark}{index}" for index, name in [("ID", "Label"), *pairs])
+            for mark in ",;\t"
+        ),
+    ]
+    assert {Vocabulary.parse(form).names for form in forms} == {tuple(names)}
+
+
+@given(st.lists(st.sampled_from([*'[]{}:,;|"-01 \n\t\0&*', "name", "id", "road"])).map("".join))
+def test_no_text_gives_a_traceback(text):
+    with suppress(InputError):
+        assert all(map(str.strip, Vocabulary.requested(text).names))
+
+
+@pytest.mark.parametrize(
+    ("given", "names"),
+    [
+        ("swimming pool,boat", ("swimming pool", "boat", "other")),
+        ("boat", ("boat", "other")),
+        ("Other,boat", ("other", "boat")),
+        ("pool,No Other,boat", ("pool", "boat")),
+    ],
+)
+def test_other_is_added_unless_it_is_declined(given, names):
+    assert Vocabulary.requested(given).names == names
+
+
+def test_a_closed_model_takes_its_names_in_any_case(colour_model):
+    predictor = Predictor(colour_model, classes="TREE,Road")
+    assert predictor.classes == ("TREE", "Road", "other")
+    assert (predictor(IMAGE) == np.array([1, 0, 2])[blocks(7, 3)]).all()
+
+
+def test_an_open_model_reads_english_in_any_case(config_file, tmp_path):
+    run(configure(config_file, tiny("DenseCLIP")))
+    expected = Predictor(tmp_path / "run", classes="road,boat").probabilities(IMAGE)
+    for classes in ("Road,BOAT", "道路|road,лодка|boat"):
+        predictor = Predictor(tmp_path / "run", classes=classes)
+        assert (predictor.probabilities(IMAGE) == expected).all()
+    assert predictor.classes == ("道路", "лодка", "other")
+    for name in ("道路", "дорога", "🚗"):
+        with pytest.raises(InputError, match=f"reads only English, and would not find '{name}'"):
+            Predictor(tmp_path / "run", classes=["café", name])
 
 
 def test_the_released_model_takes_words_that_it_never_saw(real_data, tmp_path):

@@ -1,9 +1,11 @@
 """The classes of a run, and how each data set's own categories fall into them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from eagle_d2.errors import InputError
+
+from .names import find_name, is_near_miss, name_key
 
 IGNORE = 255
 OTHER = "other"
@@ -27,7 +29,10 @@ _SHARED_CLASS = {
 
 @dataclass(frozen=True)
 class ClassSet:
-    """The scored classes, followed by `other` if pixels of no scored class are to be learned."""
+    """The scored classes, followed by `other` if pixels of no scored class are to be learned.
+
+    Names keep their spelling, but their case never matters.
+    """
 
     scored: tuple[str, ...] = SIX_CLASSES
     add_other: bool = True
@@ -48,7 +53,9 @@ class ClassSet:
 
     def withholding(self, unseen: Sequence[str], names_known: bool) -> "ClassSet":
         """Without the labels of these classes and, unless they are known, without their names."""
-        names = tuple(name for name in self.scored if names_known or name not in unseen)
+        names = tuple(
+            name for name in self.scored if names_known or find_name(name, unseen) is None
+        )
         return ClassSet(names, self.add_other, tuple(unseen))
 
     @property
@@ -59,12 +66,33 @@ class ClassSet:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def labelled(self) -> list[str]:
+        """The scored classes whose labels are read."""
+        return [name for name in self.scored if find_name(name, self.withheld) is None]
+
+    def indices_of(self, names: Iterable[str]) -> list[int]:
+        """Of those of these names that are classes, in index order."""
+        keys = set(map(name_key, names))
+        return [index for index, name in enumerate(self.names) if name_key(name) in keys]
+
     def index_of(self, category: str) -> int:
         """The class of the category's own name, else its shared class, else `other`."""
-        if category != IGNORED_CATEGORY:
-            for name in (category, _SHARED_CLASS.get(category), OTHER):
-                if name in self.withheld:
+        if name_key(category) != IGNORED_CATEGORY:
+            for name in (category, _SHARED_CLASS.get(name_key(category), category), OTHER):
+                if find_name(name, self.withheld) is not None:
                     break
-                if name in self.names:
-                    return self.names.index(name)
+                if (index := find_name(name, self.names)) is not None:
+                    return index
         return IGNORE
+
+    def near_misses(self, categories: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each category that falls into no class, with a name that does and that it resembles."""
+        listed = {name_key(category): category for category in categories}
+        own = {name_key(name): name for name in (*self.names, *self.withheld)}
+        known = own | {alias: alias for alias, name in _SHARED_CLASS.items() if name in own}
+        # Two names that stand in one table are meant to differ.
+        wanted = [name for key, name in known.items() if key not in listed] + [IGNORED_CATEGORY]
+        for key, category in listed.items():
+            if key not in known:
+                yield from ((category, name) for name in wanted if is_near_miss(category, name))

@@ -10,6 +10,7 @@ from PIL import ImageColor
 from eagle_d2.errors import InputError
 
 from .class_set import IGNORE, OTHER, ClassSet
+from .names import name_key
 
 Colour = tuple[int, int, int]
 
@@ -57,15 +58,15 @@ def class_palette(names: Sequence[str], given: Mapping[str, str] | None = None) 
 
     A class has the colour that is `given` for it, as in CSS, or else one that fits its name.
     """
-    keys = [name.casefold() for name in names]
+    keys = [name_key(name) for name in names]
     chosen = {key: _OWN_COLOURS[key] for key in keys if key in _OWN_COLOURS}
     for name, colour in (given or {}).items():
-        if name.casefold() not in keys:
+        if name_key(name) not in keys:
             raise InputError(
                 f"A colour is given for {name!r}, which is none of: {', '.join(names)}."
             )
         try:
-            chosen[name.casefold()] = ImageColor.getrgb(colour)[:3]
+            chosen[name_key(name)] = ImageColor.getrgb(colour)[:3]
         except ValueError:
             raise InputError(f"{colour!r} is not a colour. Give one as blue or #0080ff.") from None
     for index, key in enumerate(keys):
@@ -106,6 +107,6 @@ def uavid_palette(names: Sequence[str]) -> np.ndarray:
     palette = np.zeros((IGNORE + 1, 3), np.uint8)
     for category, colour in UAVID_COLOURS.items():
         index = classes.index_of(category)
-        if index != IGNORE and names[index] != OTHER:
+        if index != IGNORE and name_key(names[index]) != OTHER:
             palette[index] = colour
     return palette

@@ -1,22 +1,18 @@
 """Classes named in words, as a user lists them on a command line or in a file."""
 
-import csv
-import os
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 from eagle_d2.errors import InputError
 
+from .class_lists import SYNTAX, ClassList, read_entries
 from .class_set import IGNORE, IGNORED_CATEGORY, OTHER
+from .names import find_name, is_latin, name_key
 
 MOST_WORDS = 2000
-_SYNTAX = "Separate classes by commas or put one on each line, and join synonyms with |."
-
-# A list as text, a text file, or classes that are each a text or a sequence of synonyms.
-ClassList = str | os.PathLike[str] | Sequence[str | Sequence[str]]
+NO_OTHER = "no other"  # in a user's list, it keeps `other` from being added
 
 
 @dataclass(frozen=True)
@@ -29,13 +25,39 @@ class Vocabulary:
 
     @classmethod
     def parse(cls, classes: ClassList, source: str = "The classes") -> Self:
-        """`source` names the list in messages."""
-        if isinstance(classes, os.PathLike) or (isinstance(classes, str) and _is_file(classes)):
-            source, classes = str(classes), _read(Path(classes))
-        entries = _split(classes, source) if isinstance(classes, str) else classes
-        vocabulary = cls(tuple(_words(entry) for entry in entries))
-        vocabulary._check(source)
-        return vocabulary
+        """Just those that are listed. `source` names the list in messages."""
+        entries, source = read_entries(classes, source)
+        return cls(tuple(map(_words, entries)))._checked(source)
+
+    @classmethod
+    def requested(cls, classes: ClassList) -> Self:
+        """Those that a user asks for, and then `other`, unless the list has it or declines it."""
+        entries, source = read_entries(classes, "The classes")
+        given = [*map(_words, entries)]
+        kept = [words for words in given if name_key("|".join(words)) != NO_OTHER]
+        if kept == given and not any(OTHER in words for words in kept):
+            kept.append((OTHER,))
+        return cls(tuple(kept))._checked(source)
+
+    def in_english(self, trained: Sequence[str]) -> "Vocabulary":
+        """For an English text encoder: without words in other scripts, unless it trained on them.
+
+        A trained class is spelled as it was trained.
+        """
+        classes = []
+        for words in self.words:
+            readable = [
+                word if index is None else trained[index]
+                for word in words
+                if (index := find_name(word, trained)) is not None or is_latin(word)
+            ]
+            if not readable:
+                raise InputError(
+                    f"This model reads only English, and would not find {words[0]!r}. Give the "
+                    f"class in English, or add an English synonym, as in `{words[0]}|road`."
+                )
+            classes.append(tuple(readable))
+        return Vocabulary(tuple(classes))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -44,62 +66,24 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.words)
 
-    def _check(self, source: str) -> None:
+    def _checked(self, source: str) -> Self:
         words = [word for synonyms in self.words for word in synonyms]
         if not 2 <= len(self) < IGNORE or len(words) > MOST_WORDS:
             raise InputError(
                 f"{source}: there must be 2 to {IGNORE - 1} classes of at most {MOST_WORDS} words "
-                f"in all, but there are {len(self)} of {len(words)}. {_SYNTAX} "
-                f"`{OTHER}` takes what no name fits."
+                f"in all, but there are {len(self)} of {len(words)}. {SYNTAX}"
             )
         if not all(self.words):
             raise InputError(f"{source}: a class has no name.")
         seen = set()
         for synonyms in self.words:
-            for word in dict.fromkeys(map(str.casefold, synonyms)):
+            for word in dict.fromkeys(map(name_key, synonyms)):
                 if word in seen:
                     raise InputError(f"{source}: {word!r} is given for two classes.")
                 seen.add(word)
-        if IGNORED_CATEGORY in self.names:
+        if IGNORED_CATEGORY in map(name_key, self.names):
             raise InputError(f"{source}: call the class {IGNORED_CATEGORY!r} `{OTHER}`.")
-
-
-def _is_file(text: str) -> bool:
-    """One word makes no list, so it is no loss to take it for a file's name."""
-    return os.path.isfile(text) or ("," not in text and text.lower().endswith((".txt", ".csv")))
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from error
-
-
-def _split(text: str, source: str) -> list[str]:
-    rows: dict[int, list[str]] = {}
-    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-        if line.startswith(("#", "```", "sep=")):  # a comment, Markdown's fence, Excel's hint
-            continue
-        if any(mark in ";\t" or unicodedata.category(mark) == "Cc" for mark in line):
-            raise InputError(
-                f"{source}, line {number}: holds a semicolon, a tab or a control code. {_SYNTAX}"
-            )
-        try:
-            cells = next(csv.reader([line], skipinitialspace=True, strict=True), [])
-        except csv.Error as error:
-            raise InputError(f"{source}, line {number}: {error}.") from error
-        if cells := [cell for cell in cells if cell.strip()]:
-            rows[number] = cells
-    for number, cells in rows.items():
-        if len(rows) > 1 and len(cells) > 1:
-            raise InputError(
-                f"{source}, line {number}: {', '.join(cells)} could be classes or synonyms. "
-                + _SYNTAX
-            )
-    return [cell for cells in rows.values() for cell in cells]
+        return self
 
 
 def _words(entry: str | Sequence[str]) -> tuple[str, ...]:

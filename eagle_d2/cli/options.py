@@ -17,8 +17,9 @@ def add_model_options(parser: argparse.ArgumentParser, classes: bool = False) ->
         parser.add_argument(
             "--classes",
             metavar="LIST_OR_FILE",
-            help='any names, as in "road,house|roof,swimming pool,other", or a text file with one '
-            f"class a line; | joins synonyms (the default model is then {DEFAULT_OPEN_MODEL})",
+            help='English names, as in "road,house|roof,swimming pool", or a text, CSV or JSON '
+            "file of them; | joins synonyms, and `other` is added unless `no other` is listed "
+            f"(the default model is then {DEFAULT_OPEN_MODEL})",
         )
     add_settings_option(
         parser, "override a setting, such as TEST.TILE_SIZE, TEST.TILE_OVERLAP or MODEL.DEVICE"

@@ -13,8 +13,8 @@ import torch
 from PIL import Image
 
 from eagle_d2 import DEFAULT_MODEL, DEFAULT_OPEN_MODEL
-from eagle_d2.classes import IGNORE, OTHER, Vocabulary
-from eagle_d2.classes.vocabulary import ClassList
+from eagle_d2.classes import IGNORE, OTHER, Vocabulary, find_name, name_key
+from eagle_d2.classes.class_lists import ClassList
 from eagle_d2.errors import InputError
 from eagle_d2.media import Box, Photo, Source, open_source
 from eagle_d2.media.source import check_size
@@ -39,8 +39,8 @@ class Predictor:
 
     `scale` resizes each picture by a factor; by default it is found from the picture. `settings`
     override the model's own, as in `{"TEST.TILE_SIZE": 512}`. `classes` are any names, if the model
-    has an open vocabulary; the default model is then the zoo's open one. `steps` change the
-    probabilities before the classes are chosen.
+    has an open vocabulary; the default model is then the zoo's open one. `other` is added to
+    them. `steps` change the probabilities before the classes are chosen.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Predictor:
         classes: ClassList | None = None,
         steps: Sequence[Step] = (),
     ) -> None:
-        vocabulary = None if classes is None else Vocabulary.parse(classes)
+        vocabulary = None if classes is None else Vocabulary.requested(classes)
         self.weights = read_weights(model or (DEFAULT_OPEN_MODEL if vocabulary else DEFAULT_MODEL))
         self.settings = own = for_this_machine(
             self.weights.name, self.weights.settings, settings or {}
@@ -67,15 +67,18 @@ class Predictor:
         self._keeps_tile_size = "TEST.TILE_SIZE" in (settings or {}) or bool(network.fixed_size)
 
         self.classes = (vocabulary or network.vocabulary).names  # in index order
+        indices: Sequence[int] = range(len(self.classes))
         if vocabulary and network.open_vocabulary:
+            words = vocabulary.in_english(network.classes.names).words
             # In an order of their own, so that not even rounding depends on the given one.
-            ordered = sorted((name, *sorted(synonyms)) for name, *synonyms in vocabulary.words)
-            network.vocabulary = Vocabulary(tuple(ordered))
+            indices = sorted(indices, key=lambda index: name_key(words[index][0]))
+            network.vocabulary = Vocabulary(
+                tuple((words[at][0], *sorted(words[at][1:], key=name_key)) for at in indices)
+            )
         elif vocabulary:
-            _check_closed(vocabulary, network.classes.names, self.weights.name)
-        names = [name if name in self.classes else OTHER for name in network.vocabulary.names]
+            indices = _closed_indices(vocabulary, network.classes.names, self.weights.name)
         # For each of the network's channels, its index among the classes.
-        self.indices = torch.tensor([*map(self.classes.index, names)], dtype=torch.uint8)
+        self.indices = torch.tensor(indices, dtype=torch.uint8)
 
     def __call__(self, image: ImageLike) -> np.ndarray:
         """(H, W) uint8 class indices, and 255 where the picture holds no data.
@@ -148,18 +151,20 @@ def _upside_down(network: TileNetwork, tiles: torch.Tensor) -> torch.Tensor:
     return network(tiles.flip(2)).flip(2)
 
 
-def _check_closed(vocabulary: Vocabulary, known: tuple[str, ...], model: str) -> None:
+def _closed_indices(vocabulary: Vocabulary, known: tuple[str, ...], model: str) -> list[int]:
     """Its own classes may be reordered, and left to `other`."""
     words = [word for synonyms in vocabulary.words for word in synonyms]
-    if new := [word for word in words if word not in (*known, OTHER)]:
+    if new := [word for word in words if find_name(word, (*known, OTHER)) is None]:
         raise InputError(
             f"{model} has a fixed vocabulary ({', '.join(known)}), so it cannot find "
             f"{', '.join(new)}. {DEFAULT_OPEN_MODEL} takes any names."
         )
     if len(words) > len(vocabulary):
         raise InputError(f"{model} has a fixed vocabulary, so it takes no synonyms.")
-    if OTHER not in words and set(known) - set(words):
-        raise InputError(f"Add `{OTHER}` to the classes, for the rest of {', '.join(known)}.")
+    indices = [find_name(name, words) for name in known]
+    if OTHER not in words and None in indices:
+        raise InputError(f"{model} needs `{OTHER}`, for the rest of {', '.join(known)}.")
+    return [words.index(OTHER) if index is None else index for index in indices]
 
 
 def _opened(image: ImageLike) -> AbstractContextManager[Source]:

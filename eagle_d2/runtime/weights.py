@@ -10,12 +10,14 @@ import yaml
 from torch import Tensor
 
 import eagle_d2
+from eagle_d2.classes import same_names
 from eagle_d2.errors import InputError, bullet_list
 from eagle_d2.networks import Network
 from eagle_d2.storage import checksum
 
 from .assembly import build_network
 from .checkpoint_format import FINAL_NAME, read_checkpoint
+from .class_weights import moved_by_name
 from .release_format import read_release
 from .settings import Settings, portable_settings
 from .zoo import get_checkpoint_url
@@ -59,8 +61,13 @@ class Weights:
         return changes
 
     def load_into(self, model: Network, fine_tune: bool = False) -> None:
-        """Weights that do not fit are an error or, with `fine_tune`, stay new and are listed."""
+        """Weights that do not fit are an error or, with `fine_tune`, stay new and are listed.
+
+        In fine-tuning, each class takes the weights of the class of its name, if there is one.
+        """
         stored, wanted = self.tensors, model.state_dict()
+        if fine_tune and not same_names(self.classes, model.classes.names):
+            stored = stored | moved_by_name(stored, self.classes, model)
         if self.backbone_checksum is not None:
             published = model.published_tensors()
             if checksum(published) != self.backbone_checksum:
@@ -75,7 +82,7 @@ class Weights:
             if name in wanted and wanted[name].shape == tensor.shape
         }
         if not fine_tune:
-            if tuple(self.classes) != model.classes.names:
+            if not same_names(self.classes, model.classes.names):
                 raise InputError(
                     f"{self.name} was trained for the classes {self.classes}, "
                     f"but the config has {list(model.classes.names)}."

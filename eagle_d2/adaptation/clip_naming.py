@@ -30,7 +30,7 @@ class ClipNaming(AdaptationMethod):
         self.threshold: float = cfg.ADAPTATION.CLIP_NAMING.THRESHOLD
         names = trained_classes(cfg).names
         self.prompts = ViewPrompts(build_wording(flatten(cfg)), names)
-        self.unseen = [names.index(name) for name in cfg.DATASETS.UNSEEN]
+        self.unseen = trained_classes(cfg).indices_of(cfg.DATASETS.UNSEEN)
 
     def reads_target(self, progress: float) -> bool:
         return False

@@ -27,8 +27,7 @@ class DAFormerTraining(AdaptationMethod):
     def __init__(self, cfg: CfgNode) -> None:
         super().__init__(cfg.ADAPTATION.DAFORMER.START)
         self.cfg, self.options = cfg, cfg.ADAPTATION.DAFORMER
-        names = trained_classes(cfg).names
-        self.things = [index for index, name in enumerate(names) if name in self.options.THINGS]
+        self.things = trained_classes(cfg).indices_of(self.options.THINGS)
         self.teacher = MeanTeacher()
         self.updates = 0
         self._taught = False

@@ -21,8 +21,9 @@ class SelfTraining(AdaptationMethod):
         self.options = options = cfg.ADAPTATION.SELF_TRAINING
         self.needs_source = options.START > 0 or not cfg.MODEL.WEIGHTS
         self.teacher = MeanTeacher()
-        names = trained_classes(cfg).names
-        unsmoothed = torch.tensor([name in options.UNSMOOTHED_CLASSES for name in names])
+        classes = trained_classes(cfg)
+        unsmoothed = torch.zeros(len(classes), dtype=torch.bool)
+        unsmoothed[classes.indices_of(options.UNSMOOTHED_CLASSES)] = True
         self.unsmoothed: Tensor
         self.register_buffer("unsmoothed", unsmoothed, persistent=False)
 

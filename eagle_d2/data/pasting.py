@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from detectron2.config import CfgNode
 
-from eagle_d2.classes import ClassSet
+from eagle_d2.classes import ClassSet, find_name
 from eagle_d2.media import read_image
 from eagle_d2.spacing import evenly_spaced
 
@@ -28,12 +28,12 @@ class Pasting:
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "Pasting | None":
         """None if the run has no labels of such a class."""
-        options, names = cfg.INPUT.PASTE, trained_classes(cfg).names
-        if options.CLASS not in names or options.CLASS in cfg.DATASETS.UNSEEN:
+        options, classes = cfg.INPUT.PASTE, trained_classes(cfg)
+        if find_name(options.CLASS, classes.labelled) is None:
             return None
-        onto = tuple(index for index, name in enumerate(names) if name in options.ONTO)
+        onto = tuple(classes.indices_of(options.ONTO))
         heights = (min(options.HEIGHTS), max(options.HEIGHTS))
-        return cls(names.index(options.CLASS), onto, heights, options.COUNT)
+        return cls(classes.index_of(options.CLASS), onto, heights, options.COUNT)
 
     def cut_out(self, frames: Sequence[Frame], classes: ClassSet) -> list[np.ndarray]:
         """(h, w, 4) float32 RGBA from 0 to 255, black where clear, of the largest height."""

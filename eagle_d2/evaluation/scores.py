@@ -50,7 +50,8 @@ class Scores:
     def seen_and_unseen(self) -> dict[str, float]:
         """The strict mean of each group, and the harmonic mean of the two."""
         iou, names = self.iou(), self.averaged_classes()
-        groups = [[iou[name] for name in names if (name in self.unseen) == kind] for kind in (0, 1)]
+        withheld = [self.classes.names[index] for index in self.classes.indices_of(self.unseen)]
+        groups = [[iou[name] for name in names if (name in withheld) == kind] for kind in (0, 1)]
         if not all(groups):
             return {}
         seen, unseen = map(statistics.fmean, groups)

@@ -104,7 +104,6 @@ def test_labels_in_a_subfolder_are_not_taken_for_images(config_file, root):
         ({"LABELS": "x", "IDS": {0: "a"}}, "write `name: value`"),
         ({"LABELS": "x", "IDS": {"a": "one"}}, "not an integer"),
         ({"LABELS": "x", "COLOURS": {"a": [1, 2]}}, "not a colour"),
-        ({"LABELS": "own", "IDS": {"a": 1}}, "need a LABEL_SUFFIX"),
     ],
 )
 def test_mistakes_in_an_own_data_set(config_file, entry, message):

@@ -51,9 +51,9 @@ def test_several_test_sets_and_periodic_evaluation(config_file, tmp_path):
 
 def test_target_labels_are_never_opened(config_file, monkeypatch):
     opened = []
-    original = label_reading.open_image
+    original = label_reading.read_label_file
     monkeypatch.setattr(
-        label_reading, "open_image", lambda path: opened.append(path) or original(path)
+        label_reading, "read_label_file", lambda path: opened.append(path) or original(path)
     )
     assert train(config_file, {"DATASETS.TARGET": ("scored",), "DATASETS.TEST": ()}) == 0
     assert opened and all("street/labels" in path for path in opened)

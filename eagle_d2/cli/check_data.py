@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from eagle_d2.errors import InputError
@@ -44,7 +45,15 @@ def execute(options: argparse.Namespace) -> int:
         print(json.dumps(content[options.dataset] if options.dataset else content, indent=2))
     else:
         print("\n\n".join(_describe(name, report) for name, report in reports.items()))
-    return int(any(report.problems for report in reports.values()))
+    if any(report.problems for report in reports.values()):
+        return 1
+    if not options.dataset:
+        from eagle_d2.engine.data_check import check_classes
+
+        for key in filter(cfg.DATASETS.get, ("TRAIN", "TEST")):
+            counts = (Counter(reports[name].pixels) for name in cfg.DATASETS[key])
+            check_classes(cfg, key, sum(counts, Counter()))
+    return 0
 
 
 def _describe(name: str, report: "DatasetReport") -> str:

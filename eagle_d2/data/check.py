@@ -2,9 +2,11 @@
 
 import logging
 import os
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import batched
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,11 +15,12 @@ from tqdm import tqdm
 
 from eagle_d2.classes import IGNORE, IGNORED_CATEGORY, ClassSet
 from eagle_d2.errors import InputError, bullet_list
-from eagle_d2.storage import cached_tensors, files_digest
+from eagle_d2.storage import cached_tensors, digest, files_digest
 
 from .catalog import get_dataset
 from .dataset import Listing
 from .frame import Frame
+from .labels import WHITE_MASKS, LabelFormat
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +36,9 @@ class DatasetReport:
 def check_dataset(name: str, classes: ClassSet, labelled: bool) -> DatasetReport:
     """Decode all files, count the pixels of each class, and name every bad file."""
     listing = get_dataset(name).list_files(labelled)
-    counts, problems = _scan(name, listing.frames, classes)
-    return DatasetReport(
-        len(listing.frames), _by_name(counts, classes), listing.skipped, listing.problems + problems
-    )
+    counts, bad_files = _scan(name, listing.frames, classes)
+    problems = [*_misspelt(listing, classes), *listing.problems, *bad_files]
+    return DatasetReport(len(listing.frames), _by_name(counts, classes), listing.skipped, problems)
 
 
 def require_sound(name: str, listing: Listing, classes: ClassSet) -> dict[str, int]:
@@ -53,6 +55,8 @@ def require_sound(name: str, listing: Listing, classes: ClassSet) -> dict[str, i
 
     if not listing.frames:
         raise InputError(f"Data set {name} holds only frames that are known to be bad.")
+    if misspelt := _misspelt(listing, classes):
+        raise InputError(f"Data set {name}:{bullet_list(misspelt)}")
     counts = cached_tensors("checks", (frames_key(listing.frames), classes), scan)["counts"]
     logger.info(
         "%s: %d frames, %d known bad files skipped", name, len(listing.frames), len(listing.skipped)
@@ -63,8 +67,39 @@ def require_sound(name: str, listing: Listing, classes: ClassSet) -> dict[str, i
 def frames_key(frames: list[Frame]) -> tuple[str, list[str]]:
     """A cache key that covers the frames' files and the meaning of their labels."""
     paths = [path for frame in frames for path in (frame.image, frame.label) if path]
-    formats = dict.fromkeys(frame.label_format for frame in frames)
-    return files_digest(paths), [repr(label_format) for label_format in formats]
+    return files_digest(paths), [repr(label_format) for label_format in label_formats(frames)]
+
+
+def content_digest(frames: list[Frame]) -> str:
+    """Of the labels' bytes and the images' names and sizes. A copy of a data set has the same."""
+
+    def compute() -> dict[str, Tensor]:
+        labels = (zlib.crc32(Path(frame.label).read_bytes()) for frame in frames if frame.label)
+        return {"checksums": torch.tensor([*labels], dtype=torch.int64)}
+
+    checksums = cached_tensors("contents", frames_key(frames)[0], compute)["checksums"].tolist()
+    images = [(os.path.basename(frame.image), os.path.getsize(frame.image)) for frame in frames]
+    return digest((images, checksums))
+
+
+def label_formats(frames: list[Frame]) -> list[LabelFormat]:
+    return list(dict.fromkeys(frame.label_format for frame in frames if frame.label_format))
+
+
+def _misspelt(listing: Listing, classes: ClassSet) -> list[str]:
+    return [
+        f"its category {category!r} is not {name!r}, and would fall into no class. Spell them "
+        "alike or, if they are different things, rename one"
+        for label_format in label_formats(listing.frames)
+        for category, name in classes.near_misses(label_format.categories.values())
+    ]
+
+
+def _hides_a_class(label_format: LabelFormat, counts: np.ndarray, classes: ClassSet) -> bool:
+    """Whether all but one of the table's classes are empty, while 255 is ignored unasked."""
+    named = {classes.index_of(category) for category in label_format.categories.values()}
+    found = set(np.flatnonzero(counts).tolist())
+    return label_format.assumes_ignore and IGNORE in found and len(found) <= 2 and named > found
 
 
 def _scan(name: str, frames: list[Frame], classes: ClassSet) -> tuple[np.ndarray, list[str]]:
@@ -86,6 +121,8 @@ def _scan(name: str, frames: list[Frame], classes: ClassSet) -> tuple[np.ndarray
                 else:
                     counts += result
                 progress.update()
+    if not problems and any(_hides_a_class(own, counts, classes) for own in label_formats(frames)):
+        problems.append(f"{frames[0].label}: these labels mark one class at most. {WHITE_MASKS}")
     return counts, problems
 
 

@@ -51,8 +51,6 @@ def _parse_dataset(entry: Any, default_view: str) -> Dataset:
         image_suffix=entry.get("IMAGE_SUFFIX", ""),
         label_suffix=entry.get("LABEL_SUFFIX", ""),
     )
-    if layout.images == layout.labels and not layout.label_suffix:
-        raise ValueError("labels that lie beside their images need a LABEL_SUFFIX")
     return Dataset(entry["NAME"], "/", [layout], entry.get("VIEW", default_view))
 
 
@@ -69,22 +67,22 @@ def _parse_label_format(entry: dict[str, Any]) -> LabelFormat:
             isinstance(given, list) and given and (not by_colour or isinstance(given[0], list))
         )
         for value in given if several else [given]:
-            label = _parse_colour(value) if by_colour else _parse_integer(value, 2**16)
+            label = _parse_colour(value) if by_colour else _parse_integer(value, -(2**31), 2**32)
             if categories.setdefault(label, name) != name:
                 raise ValueError(f"{label} is given to both {categories[label]} and {name}")
-    if not by_colour:
-        categories.setdefault(IGNORE, IGNORED_CATEGORY)
-    return LabelFormat(categories)
+    if by_colour or IGNORE in categories:
+        return LabelFormat(categories)
+    return LabelFormat(categories | {IGNORE: IGNORED_CATEGORY}, assumes_ignore=True)
 
 
 def _parse_colour(value: Any) -> LabelValue:
     if not isinstance(value, list) or len(value) != 3:
         raise ValueError(f"{value!r} is not a colour [R, G, B]")
-    red, green, blue = (_parse_integer(channel, 256) for channel in value)
+    red, green, blue = (_parse_integer(channel, 0, 256) for channel in value)
     return red, green, blue
 
 
-def _parse_integer(value: Any, limit: int) -> int:
-    if type(value) is not int or not 0 <= value < limit:
-        raise ValueError(f"{value!r} is not an integer from 0 to {limit - 1}")
+def _parse_integer(value: Any, least: int, limit: int) -> int:
+    if type(value) is not int or not least <= value < limit:
+        raise ValueError(f"{value!r} is not an integer from {least} to {limit - 1}")
     return value

@@ -1,19 +1,26 @@
 """Where a data set's files lie, and how its images pair with its labels."""
 
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from eagle_d2.errors import InputError, bullet_list
-from eagle_d2.media.footage import without_results
+from eagle_d2.media.footage import VIDEO_EXTENSIONS, walk
 from eagle_d2.media.opening import IMAGE_EXTENSIONS
 
 from .frame import Frame
 from .labels import LabelFormat
+from .video_frames import video_frames
 
 CAR_VIEW, DRONE_VIEW = "car", "drone"
+
+# Words by which tools tell the two files of a pair apart, as tile_img_0.png and tile_mask_0.png.
+_IMAGE_WORDS = frozenset({"img", "image", "rgb", "sat"})
+_LABEL_WORDS = frozenset({"mask", "label", "labels", "gt", "seg"})
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,7 @@ class Layout:
 
     Folders are relative to the data set's root, may hold `*`, and are searched with their
     subfolders. An image pairs with the label of the same relative name, less suffix and extension.
+    Failing that, the names may differ by words such as `img` and `mask`.
     """
 
     images: str
@@ -35,7 +43,10 @@ class Layout:
     def is_label(self, root: Path, path: str) -> bool:
         """Of a file in the image folder: labels may lie beside the images, or in a subfolder."""
         if self.labels == self.images:
-            return os.path.splitext(path)[0].endswith(self.label_suffix)
+            stem = Path(path).stem
+            if self.label_suffix:
+                return stem.endswith(self.label_suffix)
+            return not _LABEL_WORDS.isdisjoint(_words(stem))
         below_images = self.labels is not None and self.labels.startswith(self.images + os.sep)
         return below_images and Path(path).is_relative_to(root / str(self.labels))
 
@@ -88,23 +99,48 @@ class Dataset:
         return any(layout.labels is not None for layout in self.layouts)
 
     def list_files(self, labelled: bool) -> Listing:
-        """Without `labelled`, label folders are not looked at and need not exist."""
+        """Without `labelled`, label folders are not looked at and need not exist.
+
+        Videos then give frames too.
+        """
         root, layout = self._locate(labelled)
         listing = Listing([])
-        images = _find_files(
-            root, layout.images, layout.image_suffix, listing, partial(layout.is_label, root)
-        )
-        images = {key: images[key] for key in filter(layout.in_split, images)}
-        if not images:
+        is_label = partial(layout.is_label, root)
+
+        def find(folder: str, suffix: str, wanted: Callable[[str], bool]) -> dict[str, str]:
+            files = _find_files(root, folder, suffix, listing, wanted)
+            return {key: files[key] for key in filter(layout.in_split, files)}
+
+        def is_image(path: str) -> bool:
+            return _is_picture(path) and not is_label(path)
+
+        images = find(layout.images, layout.image_suffix, is_image)
+        videos = {} if labelled else find(layout.images, layout.image_suffix, _is_video)
+        if not images and not videos:
             raise InputError(f"Data set {self.name}: no images in {root / layout.images}")
         bad_images = self.known_bad & images.keys()
         listing.skipped += [images.pop(key) for key in sorted(bad_images)]
         if not labelled:
             listing.frames = [Frame(images[key]) for key in sorted(images)]
+            for key in sorted(videos):
+                try:
+                    listing.frames += [Frame(path) for path in video_frames(videos[key])]
+                except InputError as error:
+                    listing.problems.append(str(error))
             return listing
 
-        labels = _find_files(root, str(layout.labels), layout.label_suffix, listing)
-        labels = {key: labels[key] for key in filter(layout.in_split, labels)}
+        beside = layout.labels == layout.images
+        labels = find(
+            str(layout.labels),
+            layout.label_suffix,
+            lambda path: _is_picture(path) and (not beside or is_label(path)),
+        )
+        if beside and not labels and not layout.label_suffix:
+            raise InputError(
+                f"Data set {self.name}: no file in {root / layout.images} is named as a mask or "
+                "label. Set LABEL_SUFFIX to the end of the labels' names."
+            )
+        labels = _keyed_as_images(labels, images)
         for key in sorted(images):
             if key in labels:
                 listing.frames.append(Frame(images[key], labels[key], layout.label_format))
@@ -146,34 +182,52 @@ def _match_folders(root: Path, pattern: str) -> list[Path]:
 
 
 def _find_files(
-    root: Path,
-    pattern: str,
-    suffix: str,
-    listing: Listing,
-    skip: Callable[[str], bool] | None = None,
+    root: Path, pattern: str, suffix: str, listing: Listing, wanted: Callable[[str], bool]
 ) -> dict[str, str]:
     """Paths by pairing key. Hidden files, such as the `._name` ones of macOS, are passed over."""
     found: dict[str, str] = {}
     for folder in _match_folders(root, pattern):
         # UAVid repeats its file names in every sequence, so what `*` matched is part of the key.
         parts = zip(folder.parts[len(root.parts) :], Path(pattern).parts, strict=False)
-        prefix = "".join(f"{part}/" for part, wanted in parts if "*" in wanted)
+        prefix = "".join(f"{part}/" for part, given in parts if "*" in given)
         top = os.path.join(folder, "")
-        for directory, subfolders, names in os.walk(top, followlinks=True):
-            subfolders[:] = [
-                name for name in without_results(subfolders, names) if not name.startswith(".")
-            ]
-            for name in sorted(names):
-                path = os.path.join(directory, name)
-                stem, extension = os.path.splitext(name)
-                if (
-                    name.startswith(".")
-                    or extension.lower() not in IMAGE_EXTENSIONS
-                    or not stem.endswith(suffix)
-                    or (skip and skip(path))
-                ):
-                    continue
-                key = prefix + os.path.join(directory[len(top) :], stem.removesuffix(suffix))
+        # A folder that may not be read, as lost+found, holds no part of a data set.
+        for path in map(str, walk(folder, problems=[])):
+            stem = os.path.splitext(path.removeprefix(top))[0]
+            if stem.endswith(suffix) and wanted(path):
+                key = prefix + stem.removesuffix(suffix)
                 if found.setdefault(key, path) != path:
                     listing.problems.append(f"{path}: has the same name as {found[key]}")
     return found
+
+
+def _is_picture(path: str) -> bool:
+    return os.path.splitext(path)[1].lower() in IMAGE_EXTENSIONS
+
+
+def _is_video(path: str) -> bool:
+    return os.path.splitext(path)[1].lower() in VIDEO_EXTENSIONS
+
+
+def _keyed_as_images(labels: dict[str, str], images: dict[str, str]) -> dict[str, str]:
+    """A label with no image of its name takes the key of the one image that it otherwise fits."""
+    lone_images = _without_roles(images.keys() - labels.keys())
+    renamed = {
+        keys[0]: lone_images[plain][0]
+        for plain, keys in _without_roles(labels.keys() - images.keys()).items()
+        if len(keys) == len(lone_images[plain]) == 1
+    }
+    return {renamed.get(key, key): path for key, path in labels.items()}
+
+
+def _without_roles(keys: Iterable[str]) -> dict[tuple[str, ...], list[str]]:
+    grouped, roles = defaultdict(list), _IMAGE_WORDS | _LABEL_WORDS
+    for key in keys:
+        folder, name = os.path.split(key)
+        grouped[folder, *(word for word in _words(name) if word not in roles)].append(key)
+    return grouped
+
+
+def _words(name: str) -> list[str]:
+    """Its runs of letters, and its numbers. A minus counts where it cannot be a hyphen."""
+    return re.findall(r"[^\W\d_]+|(?<![^\W_])-\d+|\d+", name.lower())

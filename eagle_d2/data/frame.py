@@ -30,4 +30,4 @@ class Frame(NamedTuple):
     def read_labels(self, classes: ClassSet) -> np.ndarray | None:
         if self.label is None or self.label_format is None:
             return None
-        return self.label_format.read(self.label, classes)
+        return self.label_format.read(self.label, classes, self.image)

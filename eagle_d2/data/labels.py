@@ -1,8 +1,10 @@
 """Decoding label files into class indices. Training, scoring and checks all read through here."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,9 +12,14 @@ import numpy as np
 from eagle_d2.classes import IGNORE, IGNORED_CATEGORY, ClassSet
 from eagle_d2.classes.palette import Colour
 from eagle_d2.errors import InputError
-from eagle_d2.media.photos import open_image, read_sixteen_bits
+from eagle_d2.media.label_files import LabelFile, read_label_file
 
 LabelValue = int | Colour
+
+WHITE_MASKS = (
+    "255 is ignored unless IDS names it. If it marks a class, write `NAME: 255`, and if not, "
+    "`ignore: 255`"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,19 +35,24 @@ class LabelFormat:
     ignore_unknown: bool = False
     # Pairs of a category and another that its pixels may be, as the data set does not label that.
     mixed: tuple[tuple[str, str], ...] = ()
+    assumes_ignore: bool = False  # 255 is ignored by custom, and not because the user said so
 
     @classmethod
     def from_names(cls, names: Sequence[str], ignored: Iterable[int] = ()) -> "LabelFormat":
         """Ids are positions in `names`."""
         return cls({**dict(enumerate(names)), **dict.fromkeys(ignored, IGNORED_CATEGORY)})
 
-    def read(self, path: str | Path, classes: ClassSet) -> np.ndarray:
-        """(H, W) uint8 class indices, with 255 for ignored pixels."""
+    def read(
+        self, path: str | Path, classes: ClassSet, image: str | Path | None = None
+    ) -> np.ndarray:
+        """(H, W) uint8 class indices, with 255 for ignored pixels, as they lie on `image`."""
         by_colour = isinstance(next(iter(self.categories)), tuple)
-        values = _read_colours(path) if by_colour else self._read_ids(path)
-        present = np.flatnonzero(np.bincount(values.ravel()))
-        labels = [_unpack(value) if by_colour else value for value in present.tolist()]
-        categories = [self._category(label) for label in labels]
+        file = read_label_file(path)
+        codes, present, found = _coded(_packed(file.colours()) if by_colour else self._ids(file))
+        labels = [_unpack(value) if by_colour else value for value in found]
+        categories = [self._category(label, file.nodata) for label in labels]
+        if self._is_white_mask(labels) and file.nodata != IGNORE:
+            raise InputError(f"{path}: marks pixels with 255, and none with 1. {WHITE_MASKS}")
         unknown = [label for label, name in zip(labels, categories, strict=True) if name is None]
         if unknown:
             raise InputError(
@@ -50,13 +62,13 @@ class LabelFormat:
             )
         table = np.zeros(present[-1] + 1, np.uint8)
         table[present] = [classes.index_of(str(name)) for name in categories]
-        indices = table[values]
+        indices = table[codes]
         for category in self.blend_categories:
-            mask = np.isin(values, present[[name == category for name in categories]])
+            mask = np.isin(codes, present[[name == category for name in categories]])
             solid = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
             # The anti-aliased rim of a solid region is not a thin line.
             indices[mask & (cv2.dilate(solid, np.ones((3, 3))) == 0)] = IGNORE
-        return indices
+        return file.aligned(indices, image)
 
     def without_mixed(self, classes: ClassSet) -> "LabelFormat":
         """Ignores the categories that cover two of these classes."""
@@ -78,9 +90,11 @@ class LabelFormat:
                 merged[names[classes.index_of(category)]].append(category)
         return merged
 
-    def _category(self, label: LabelValue) -> str | None:
+    def _category(self, label: Any, nodata: float | None) -> str | None:
         if label in self.categories:
             return self.categories[label]
+        if label == nodata or (isinstance(label, float) and math.isnan(label)):
+            return IGNORED_CATEGORY
         if self.colour_tolerance:
             colours = list(self.categories)
             distances = np.linalg.norm(np.subtract(colours, label), axis=1)
@@ -88,24 +102,32 @@ class LabelFormat:
                 return self.categories[colours[distances.argmin()]]
         return IGNORED_CATEGORY if self.ignore_unknown else None
 
-    def _read_ids(self, path: str | Path) -> np.ndarray:
-        with open_image(path) as image:
-            values = np.asarray(image)  # a palette file gives its indices
-        if self.id_channel is not None and values.ndim == 3:
-            return read_sixteen_bits(path, self.id_channel)
-        if values.ndim == 3:
-            if values.shape[2] >= 3 and (values[..., 1:3] != values[..., :1]).any():
-                raise InputError(f"{path}: holds colours, but this data set's labels are ids")
-            values = values[..., 0]
-        if values.dtype.kind == "f" or values.min() < 0 or values.max() >= 2**16:
-            raise InputError(f"{path}: label ids must be integers from 0 to 65535")
-        return values.astype(np.uint8) if values.dtype == bool else values
+    def _is_white_mask(self, labels: list[Any]) -> bool:
+        """Tools save a mask of one class in black and white, where the table expects 0 and 1."""
+        is_binary = self.assumes_ignore and self.categories.keys() - {0, IGNORE} == {1}
+        return is_binary and set(labels) - {0} == {IGNORE}
+
+    def _ids(self, file: LabelFile) -> np.ndarray:
+        values = file.values
+        if values.shape[2] >= 3 and self.id_channel is not None:
+            return values[..., self.id_channel]
+        if values.shape[2] >= 3 and (values[..., 1:3] != values[..., :1]).any():
+            raise InputError(f"{file.path}: holds colours, but this data set's labels are ids")
+        return values[..., 0]
 
 
-def _read_colours(path: str | Path) -> np.ndarray:
+def _coded(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    """Small integers (H, W) that stand for the values, those that occur, and their values."""
+    if values.dtype.kind in "iu" and values.min() >= 0 and values.max() < 2**24:
+        present = np.flatnonzero(np.bincount(values.ravel().astype(np.intp)))
+        return values, present, present.tolist()
+    found, codes = np.unique(values, return_inverse=True)  # slower, as it sorts
+    return codes.reshape(values.shape), np.arange(len(found)), found.tolist()
+
+
+def _packed(colours: np.ndarray) -> np.ndarray:
     """(H, W) integers 0xBBGGRR."""
-    with open_image(path) as image:
-        return np.asarray(image.convert("RGBA")).view("<u4")[..., 0] & 0xFFFFFF
+    return cv2.cvtColor(colours, cv2.COLOR_RGB2RGBA).view("<u4")[..., 0] & 0xFFFFFF
 
 
 def _unpack(packed: int) -> Colour:

@@ -45,7 +45,7 @@ def find_footage(inputs: Sequence[Path]) -> Footage:
     footage = Footage()
     for given in dict.fromkeys(inputs):
         if given.is_dir():
-            for path in _walk(given, footage.problems):
+            for path in walk(given, footage.problems):
                 if (
                     path.suffix.lower() in IMAGE_EXTENSIONS | VIDEO_EXTENSIONS
                     and not path.is_fifo()
@@ -65,30 +65,37 @@ def find_footage(inputs: Sequence[Path]) -> Footage:
     return footage
 
 
-def without_results(subfolders: Sequence[str], files: Collection[str]) -> list[str]:
-    """Those of a folder's subfolders that `predict` did not write."""
-    written = RESULT_FOLDERS if _holds_results(files) else ()
-    return [name for name in subfolders if name not in written]
-
-
 def _holds_results(files: Collection[str]) -> bool:
     return CLASSES_FILE in files and AREAS_FILE in files
 
 
-def _walk(top: Path, problems: list[str]) -> Iterator[Path]:
+def walk(top: Path, problems: list[str]) -> Iterator[Path]:
+    """Each file below it, less hidden ones and results. No folder is entered twice."""
+
     def note(error: OSError) -> None:
         problems.append(f"{error.filename}: {error.strerror}")
 
-    visited: set[Path] = set()
-    among_results: set[Path] = set()
-    for directory, subfolders, names in os.walk(top, onerror=note, followlinks=True):
-        folder = Path(directory)
-        visited.add(folder.resolve())  # links may form a loop
-        subfolders[:] = sorted(
-            name
-            for name in without_results(subfolders, names)
-            if not name.startswith(".") and (folder / name).resolve() not in visited
+    def is_new(folder: Path) -> bool:
+        real = folder.resolve()
+        # A link that leads upwards is a loop. What lies within `top` is reached by its own name.
+        leads_up = any(at.is_relative_to(real) for at in (real_top, folder.parent.resolve()))
+        within = real.is_relative_to(real_top) and not any(
+            part.startswith(".") for part in real.relative_to(real_top).parts
         )
+        if real in entered or (folder.is_symlink() and (leads_up or within)):
+            return False
+        entered.add(real)
+        return True
+
+    real_top = top.resolve()
+    entered, among_results = {real_top}, set[Path]()
+    for directory, subfolders, names in os.walk(top, onerror=note, followlinks=True):
+        folder, written = Path(directory), RESULT_FOLDERS if _holds_results(names) else ()
+        subfolders[:] = [
+            name
+            for name in sorted(subfolders)
+            if not name.startswith(".") and name not in written and is_new(folder / name)
+        ]
         paths = [folder / name for name in sorted(names) if not name.startswith(".")]
         if _holds_results(names) or folder.parent in among_results:
             among_results.add(folder)

@@ -11,7 +11,7 @@ from eagle_d2.errors import InputError
 from .box import Box
 from .camera import read_camera
 from .companions import placing_files
-from .photos import Photo, upright
+from .photos import Photo, stored_exif, upright
 from .source import Source, Window, check_size
 
 IMAGE_EXTENSIONS = frozenset(
@@ -27,22 +27,16 @@ _TAG = ExifTags.Base
 def open_source(path: str | Path, bands: Sequence[int] | None = None) -> Source:
     """`bands` are a raster's red, green and blue, or its one grey band, counted from 1."""
     path = Path(path)
-    try:
-        with path.open("rb") as file:
-            signature = file.read(4)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror})") from error
-    is_raster = signature in (*_TIFF, *_BIG_TIFF) or path.suffix.lower() == ".vrt"
-    if not is_raster and not placing_files(path):
+    if not may_be_raster(path):
         return Photo.from_file(path)
 
     from .rasters import Raster  # GDAL takes a moment to load, and most photos do without it
 
-    exif = _tiff_tags(path) if signature in _TIFF else Image.Exif()
+    exif = _tiff_tags(path) if _signature(path) in _TIFF else Image.Exif()
     raster = Raster(path, bands)
     if raster.place is not None:
         return raster
-    if not is_raster:
+    if not _is_raster(path):
         raster.close()
         return Photo.from_file(path)
     raster.camera = read_camera(exif, exif.get(_TAG.XMLPacket, b""), raster.size)
@@ -59,6 +53,33 @@ def read_image(path: str | Path) -> np.ndarray:
     """(H, W, 3) uint8 RGB."""
     with open_source(path) as source:
         return source.pixels()
+
+
+def may_be_raster(path: Path) -> bool:
+    """Whether it is GDAL's to read, by its format or by a file that may place it on the ground."""
+    return _is_raster(path) or bool(placing_files(path))
+
+
+def orientation_of(path: Path) -> int | None:
+    """The EXIF value by which its reader turns it, if it has one. Decodes no pixel."""
+    if _signature(path) in _TIFF:
+        return _tiff_tags(path).get(_TAG.Orientation)
+    # HEIC and AVIF are turned by their decoders, in every tool.
+    if _is_raster(path) or path.suffix.lower() in (".heic", ".heif", ".avif"):
+        return None
+    return stored_exif(path).get(_TAG.Orientation)
+
+
+def _is_raster(path: Path) -> bool:
+    return _signature(path) in (*_TIFF, *_BIG_TIFF) or path.suffix.lower() == ".vrt"
+
+
+def _signature(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(4)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror})") from error
 
 
 def _tiff_tags(path: Path) -> Image.Exif:

@@ -19,6 +19,7 @@ from .source import MAX_PIXELS, Source, Window, check_size
 
 # Pillow's own limit is below what aerial cameras save.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+TURNED = range(2, 9)  # the EXIF orientations that change a picture
 
 
 class Photo(Source):
@@ -80,16 +81,40 @@ class Photo(Source):
 
 
 def upright(window: Window, orientation: object) -> Window:
-    """Turned the way that this EXIF value says it is displayed."""
-    if orientation not in range(2, 9):
-        return window
+    pixels, valid = window
+    return Window(
+        turned(pixels, orientation), None if valid is None else turned(valid, orientation)
+    )
 
-    def turn(plane: np.ndarray) -> np.ndarray:
-        plane = plane.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else plane
-        plane = plane[::-1] if orientation in (3, 4, 7, 8) else plane
-        return np.ascontiguousarray(plane[:, ::-1] if orientation in (2, 3, 6, 7) else plane)
 
-    return Window(turn(window.pixels), None if window.valid is None else turn(window.valid))
+def turned(plane: np.ndarray, orientation: object) -> np.ndarray:
+    """The way that this EXIF value says it is displayed."""
+    if orientation not in TURNED:
+        return plane
+    plane = plane.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else plane
+    plane = plane[::-1] if orientation in (3, 4, 7, 8) else plane
+    return np.ascontiguousarray(plane[:, ::-1] if orientation in (2, 3, 6, 7) else plane)
+
+
+def stored_samples(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """(H, W, bands), neither scaled nor turned, and the colours (N, 3) that they show as."""
+    with _naming(path), _verified(path) as image:
+        packing = str(image.tile[0][3]) if image.format == "PNG" else ""
+        samples = _decoded_by_opencv(path) if ";16" in packing else np.asarray(image)
+        palette = None
+        if image.mode in ("P", "PA"):
+            palette = np.array(image.getpalette(), np.uint8).reshape(-1, 3)
+        elif image.mode == "1" or packing in ("L;2", "L;4"):  # which Pillow stretches to 255
+            step = {"L;2": 85, "L;4": 17}.get(packing, 255)
+            samples = np.asarray(image.convert("L")) // step
+            palette = np.arange(0, 256, step).astype(np.uint8)[:, None].repeat(3, 1)
+        return np.atleast_3d(samples), palette
+
+
+def stored_exif(path: str | Path) -> Image.Exif:
+    """From the file's header alone."""
+    with _naming(path), Image.open(path) as image:
+        return Image.Image.getexif(image)  # a PNG's own method would decode it
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
+import rasterio.warp
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
@@ -34,6 +35,7 @@ _GDAL_SETTINGS = {
 }
 # By content, GDAL would also take files that name web services.
 _DRIVERS = ["GTiff", "VRT", "JPEG", "PNG", "BMP", "WEBP"]
+_ANY_SYSTEM = "EPSG:3857"  # between two grids of one system, it does not matter which
 _SAMPLED_CELLS = 24  # from which the range of the values is judged
 
 
@@ -58,7 +60,7 @@ class Raster(Source):
             held.enter_context(gdal_settings())
             self._check_parts()
             self._dataset = dataset = held.enter_context(open_dataset(self._path))
-            self.size = dataset.shape
+            self.size, self.driver = dataset.shape, dataset.driver
             check_size(path, *self.size, MAX_MAP_PIXELS)
             self._bands = picture_bands(dataset, bands, self.name)
             self._alpha = alpha_band(dataset, self._bands)
@@ -115,6 +117,38 @@ class Raster(Source):
         """(h, w) of its first band, as they are."""
         with self._reading():
             return self._dataset.read(self._bands[0], window=box.ranges)
+
+    def stored_bands(self) -> tuple[np.ndarray, np.ndarray | None, float | None]:
+        """All values (H, W, bands) as they are, any palette (N, 4), and any no-data value."""
+        check_size(self.name, *self.size)
+        with self._reading():
+            values, nodata = self._dataset.read().transpose(1, 2, 0), self._dataset.nodata
+        if nodata is not None and self._is_float:
+            nodata = float(values.dtype.type(nodata))
+        return values, None if self._palette is None else self._palette.T, nodata
+
+    def onto_grid(self, plane: np.ndarray, place: Place, fill: int) -> np.ndarray | None:
+        """A uint8 plane that lies at `place`, on this map's pixels. None if the two do not meet.
+
+        Where only one of them has a coordinate system, it holds for both.
+        """
+        assert self.place is not None
+        own = self.place
+        systems = [place.crs or own.crs or _ANY_SYSTEM, own.crs or place.crs or _ANY_SYSTEM]
+        if (systems[0], place.transform, plane.shape) == (systems[1], own.transform, self.size):
+            return plane
+        moved = np.full(self.size, -1, np.int16)
+        with self._reading():
+            rasterio.warp.reproject(
+                plane.astype(np.int16),
+                moved,
+                src_transform=place.transform,
+                src_crs=systems[0],
+                dst_transform=own.transform,
+                dst_crs=systems[1],
+                dst_nodata=-1,
+            )
+        return np.where(moved < 0, fill, moved).astype(np.uint8) if moved.max() >= 0 else None
 
     def _samples(self, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
         """(bands, h, w) as they are stored, and what the file's tags say of their validity."""

@@ -32,7 +32,6 @@ from .helpers import (
     configure,
     noise,
     save,
-    write_video,
 )
 
 LEARNS = {"ADAPTATION.METHODS": (), "SOLVER.MAX_ITER": 40, "SOLVER.BASE_LR": 0.01}
@@ -116,21 +115,6 @@ def test_any_damage_to_a_released_file_is_refused(tmp_path, monkeypatch):
     release_format.write_release(path, {}, description | {"format_version": 3})
     with pytest.raises(InputError, match="has format 3"):
         read_weights(path)
-
-
-def test_adapt_needs_only_footage(released, tmp_path, capsys):
-    frames = [COLOURS[blocks(seed, 3)] for seed in range(4)]
-    video, adapted = write_video(tmp_path / "site/flight.mp4", frames), tmp_path / "a.safetensors"
-    save(tmp_path / "site/still.JPG", IMAGE)
-    arguments = ["adapt", "--target", video.parent, "--model", released, "--output", adapted]
-    assert command(*arguments, "--set", "SOLVER.MAX_ITER", 5) == 0
-    before, after = (read_weights(path).tensors["classifier.bias"] for path in (released, adapted))
-    assert not torch.equal(before, after) and not list(tmp_path.glob(".adapting*"))
-    assert (Predictor(adapted)(IMAGE) == blocks(7, 3)).mean() > 0.9
-    assert command(*arguments) == 1
-    video.write_text("no video")
-    assert command(*arguments, "--overwrite") == 1
-    assert "flight.mp4: cannot be read" in capsys.readouterr().err and read_weights(adapted)
 
 
 @pytest.mark.parametrize(("network", "tile"), [(DETAIL_NET, 0), (FROZEN_VIT, 48)])

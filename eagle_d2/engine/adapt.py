@@ -1,29 +1,40 @@
 """Adapting a trained model to a user's unlabelled footage, with no config to write."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from detectron2.config import CfgNode
+from detectron2.engine.hooks import CallbackHook
 from detectron2.modeling import META_ARCH_REGISTRY
 from PIL import Image
+from torch.nn.modules.batchnorm import _BatchNorm
 from tqdm import tqdm
 
-from eagle_d2.data import get_dataset
-from eagle_d2.data.augmentation import resize
+from eagle_d2.adaptation.distillation import Teacher
+from eagle_d2.classes import same_names
+from eagle_d2.data import get_dataset, trained_classes
 from eagle_d2.errors import InputError
 from eagle_d2.media import read_image
-from eagle_d2.media.footage import Shot, find_footage
-from eagle_d2.media.video import Video
 from eagle_d2.model_zoo import config_of
 from eagle_d2.model_zoo.release import release
-from eagle_d2.runtime import Weights, read_weights
-from eagle_d2.spacing import evenly_spaced
+from eagle_d2.runtime import Predictor, Weights, read_weights
+from eagle_d2.runtime.release_format import write_release
+from eagle_d2.runtime.scale import AS_FRAME
+from eagle_d2.storage import atomic_path, write_text
 
-from .run import run
+from .adapt_check import Masks, Verdict, by_mirror, by_teacher
+from .adapt_frames import save_frames, split_frames
+from .data_check import check_data
+from .trainer import Trainer
 
-MOST_FRAMES = 300
+MOST_STEPS = 300
+_STEPS_A_FRAME = 10  # more would make it forget all but those few frames
 _FOOTAGE = "own_footage"
+_BACKBONE_FILE = "MODEL.TIMM.WEIGHTS"
+_DOWNLOADS = (_BACKBONE_FILE, "MODEL.PROMPTS.CLIP_WEIGHTS")
 
 
 def adapt(
@@ -32,20 +43,42 @@ def adapt(
     destination: Path,
     scratch: Path,
     settings: Mapping[str, Any],
-) -> None:
-    """Train in the folder `scratch`, and release the result as `destination`."""
-    weights = read_weights(model)
-    recipe = _recipe(weights) | {
+) -> Verdict:
+    """Train in `scratch`. `destination` gets the result if it has helped, or else the original."""
+    weights, scratch = read_weights(model), scratch.absolute()
+    overrides = _recipe(weights) | {
         "MODEL.WEIGHTS": str(weights.path),
-        "DATASETS.CUSTOM": [{"NAME": _FOOTAGE, "IMAGES": str(scratch.absolute() / "frames")}],
+        "DATASETS.CUSTOM": [{"NAME": _FOOTAGE, "IMAGES": str(scratch / "frames")}],
         "DATASETS.TARGET": (_FOOTAGE,),
         "DATASETS.TEST": (),
         "OUTPUT_DIR": str(scratch / "run"),
+        **settings,
     }
-    cfg = config_of(weights, recipe | dict(settings))
-    _save_frames(find_footage(targets).shots, scratch / "frames", max(cfg.INPUT.MIN_SIZE_TARGET))
-    run(cfg)
-    release(scratch / "run", destination, overwrite=True)
+    if weights.backbone_checksum is None and not weights.settings["MODEL.TIMM.FROZEN"]:
+        overrides[_BACKBONE_FILE] = "random"  # they are replaced, so a file is for its teacher
+    cfg = config_of(weights, overrides)
+    if not same_names(trained_classes(cfg).names, weights.classes):
+        raise InputError("Adapting keeps a model's classes. For others, fine-tune it with `train`.")
+
+    frames = save_frames(targets, scratch / "footage", max(cfg.INPUT.MIN_SIZE_TARGET))
+    trained = scratch / destination.name
+    if len(frames) < 2:
+        verdict = Verdict(False, "It takes two frames: one to learn from, and one to check on.")
+    else:
+        is_student = "Distillation" in cfg.ADAPTATION.METHODS
+        learned, held_out = split_frames(frames, is_student and cfg.ADAPTATION.DISTILLATION.FRAMES)
+        (scratch / "frames").mkdir()
+        learned = [path.rename(scratch / "frames" / path.name) for path in learned]
+        steps = min(_STEPS_A_FRAME * len(learned), MOST_STEPS)
+        cfg = config_of(weights, {"SOLVER.MAX_ITER": steps} | overrides)
+        taught = _teacher_masks(cfg, settings, learned, held_out) if is_student else None
+        _train(cfg)
+        release(scratch / "run", trained)
+        local = {key: settings[key] for key in _DOWNLOADS if key in settings}
+        local["MODEL.DEVICE"] = cfg.MODEL.DEVICE
+        verdict = _compare(weights.path, trained, local, held_out, taught)
+    _publish(trained if verdict.helped else weights, destination, verdict)
+    return verdict
 
 
 def _recipe(weights: Weights) -> dict[str, Any]:
@@ -56,13 +89,10 @@ def _recipe(weights: Weights) -> dict[str, Any]:
     source = trained.DATASETS.TRAIN if _on_disk(trained.DATASETS.TRAIN) else ()
     recipe = {
         "DATASETS.TRAIN": source,
-        "SOLVER.MAX_ITER": 300,
         "SOLVER.WARMUP_ITERS": 20,
         "SOLVER.BASE_LR": trained.SOLVER.BASE_LR / 4,
         "MODEL.FREESEG.PROMPT_STAGE": 0.0,  # its prompts have been learned
     }
-    if not trained.MODEL.TIMM.FROZEN:
-        recipe["MODEL.TIMM.WEIGHTS"] = "random"  # they are replaced, so nothing is downloaded
     if "Distillation" in trained.ADAPTATION.METHODS:
         # It has no frozen part to keep what it knows, so it takes smaller steps.
         rate = trained.SOLVER.BASE_LR / 20
@@ -85,21 +115,56 @@ def _on_disk(datasets: Sequence[str]) -> bool:
         return False
 
 
-def _save_frames(shots: Sequence[Shot], folder: Path, short_edge: int) -> None:
-    """At most MOST_FRAMES, shared equally by the files, and no larger than training needs."""
-    folder.mkdir()
-    shots = evenly_spaced(shots, MOST_FRAMES)
-    videos = sum(shot.is_video for shot in shots)
-    per_video = (MOST_FRAMES - len(shots)) // max(videos, 1) + 1
-    frames = (frame for shot in shots for frame in _frames(shot, per_video))
-    for index, frame in enumerate(tqdm(frames, "Reading frames", leave=False, disable=None)):
-        scale = min(short_edge / min(frame.shape[:2]), 1)
-        size = (round(frame.shape[1] * scale), round(frame.shape[0] * scale))
-        Image.fromarray(resize(frame, size)).save(folder / f"{index:04d}.bmp")
+def _teacher_masks(
+    cfg: CfgNode, settings: Mapping[str, Any], learned: list[Path], held_out: list[Path]
+) -> Masks:
+    """Of the held-out frames. Training finds those of the others in the cache."""
+    own_file = settings.get(_BACKBONE_FILE) == cfg.MODEL.TIMM.WEIGHTS
+    teacher = Teacher(cfg, None if own_file else settings.get(_BACKBONE_FILE))
+    masks = teacher.masks([str(path) for path in (*held_out, *learned)])
+    return [np.asarray(Image.open(path)) for path in masks[: len(held_out)]]
 
 
-def _frames(shot: Shot, count: int) -> Iterator[np.ndarray]:
-    if shot.is_video:
-        yield from Video(shot.path).sample(count)
+def _train(cfg: CfgNode) -> None:
+    """With the batch norms' statistics as they are. Those of one site would fit no other."""
+    check_data(cfg, training=True)
+    trainer = Trainer(cfg)
+    trainer.resume_or_load(resume=False)
+    write_text(Path(cfg.OUTPUT_DIR) / "config.yaml", cfg.dump())
+    norms = [module for module in trainer.model.modules() if isinstance(module, _BatchNorm)]
+    with tqdm(total=cfg.SOLVER.MAX_ITER, desc="Adapting", leave=False, disable=None) as progress:
+        hook = CallbackHook(
+            before_step=lambda _: [norm.eval() for norm in norms],
+            after_step=lambda _: progress.update(),
+        )
+        trainer.register_hooks([hook])
+        trainer.train()
+
+
+def _compare(
+    old: Path, new: Path, settings: Mapping[str, Any], frames: list[Path], taught: Masks | None
+) -> Verdict:
+    def masks(model: Path) -> tuple[Masks, Masks]:
+        predictor, plain, mirrored = Predictor(model, AS_FRAME, settings), [], []
+        for image in map(read_image, tqdm(frames, "Checking", leave=False, disable=None)):
+            plain.append(predictor(image))
+            if taught is None:
+                mirrored.append(predictor(image[:, ::-1])[:, ::-1])
+        return plain, mirrored
+
+    before, after = masks(old), masks(new)
+    return by_mirror(before, after) if taught is None else by_teacher(taught, before[0], after[0])
+
+
+def _publish(model: Path | Weights, destination: Path, verdict: Verdict) -> None:
+    """A released file with its card, or weights that have stayed as they were."""
+    if isinstance(model, Path):
+        card = model.with_suffix(".md").read_text(encoding="utf-8")
+        with atomic_path(destination) as partial:
+            shutil.copyfile(model, partial)
     else:
-        yield read_image(shot.path)
+        card = "# Not adapted\n\nThis file holds the weights that `eagle-d2 adapt` was given.\n"
+        public = {"backbone": model.backbone_checksum, "clip": model.clip_checksum}
+        description = {"classes": model.classes, "settings": model.settings, "scores": {}}
+        write_release(destination, model.tensors, description | {"public_checksums": public})
+    write_text(destination.with_suffix(".md"), f"{card}\n## Adapting\n\n{verdict.measured}\n")

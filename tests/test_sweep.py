@@ -14,7 +14,15 @@ from eagle_d2.engine import Trainer
 from eagle_d2.runtime.settings import flatten
 from eagle_d2.sweep import read_sweep
 
-from .helpers import DETAIL_NET, RANDOM_WEIGHTS, REPOSITORY, words, write_paper_datasets
+from .helpers import (
+    DETAIL_NET,
+    RANDOM_WEIGHTS,
+    REPOSITORY,
+    blocks,
+    save,
+    words,
+    write_paper_datasets,
+)
 
 SHIPPED = sorted((REPOSITORY / "sweeps").glob("*.yaml"))
 
@@ -135,3 +143,43 @@ def test_every_shipped_row_builds(path, root, tmp_path, built):
 def test_there_is_a_sweep_for_each_table_of_the_paper(tmp_path):
     counts = [len(read_sweep(f"table_{number}", tmp_path).rows) for number in range(1, 9)]
     assert counts == [14, 8, 24, 31, 30, 24, 9, 6]
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    done, run_step = [], Trainer.run_step
+    monkeypatch.setattr(Trainer, "run_step", lambda own: done.append(own.iter) or run_step(own))
+    return done
+
+
+def test_changed_labels_are_noticed(sweep, steps, root, tmp_path):
+    content = table({"a": 0.01}, [0])
+    assert sweep(content) == 0
+    (first,) = rows(tmp_path)
+    label = root / "street/labels/0.png"
+    label.write_bytes(label.read_bytes())  # as a copy of the data would be
+    root.rename(tmp_path / "unmounted")
+    assert sweep(content, "--dry-run") == 0 and rows(tmp_path) == [first]
+    (tmp_path / "unmounted").rename(root)
+    assert sweep(content) == 0 and rows(tmp_path) == [first] and len(steps) == 3
+
+    save(root / "scored/labels/0.png", blocks(99, 3))
+    assert sweep(content, "--dry-run") == 0 and rows(tmp_path)[0]["seeds"] == "0"
+    assert sweep(content) == 0 and len(steps) == 3
+    assert rows(tmp_path)[0]["mIoU mean"] != first["mIoU mean"]
+
+    save(label, blocks(99, 3))
+    assert sweep(content) == sweep(content) == 0 and len(steps) == 6
+    assert (tmp_path / "out" / f"{first['folders']}-outdated-1/model_final.pth").is_file()
+
+
+def test_a_table_keeps_the_rows_of_other_overrides(sweep, steps, tmp_path):
+    content = table({"a": 0.01}, [0])
+    assert sweep(content, "--set", "SOLVER.MAX_ITER", "1", "--set", "MODEL.DEVICE", "cpu") == 0
+    (short,) = rows(tmp_path)
+    assert (short["seeds"], short["overrides"]) == ("1", "SOLVER.MAX_ITER 1")
+    assert sweep(content, "--dry-run", "--set", "SOLVER.MAX_ITER", "2") == 0
+    assert sweep(content, "--dry-run") == 0 and steps == [0]
+    kept, plain = rows(tmp_path)
+    assert kept == short and (plain["seeds"], plain["overrides"]) == ("0", "")
+    assert "a, with SOLVER.MAX_ITER 1 | scored | 1 of 1" in (tmp_path / "out/table.md").read_text()

@@ -45,6 +45,7 @@ class Run:
 class Row:
     label: str
     runs: list[Run]  # one for each seed
+    overrides: str = ""  # those of the command line that change its result
 
 
 @dataclass
@@ -52,6 +53,8 @@ class Sweep:
     name: str
     title: str
     rows: list[Row]
+    path: Path
+    overrides: list[str]  # keys and values in turn
 
 
 def read_sweep(name: str | Path, directory: Path, overrides: Sequence[str] = ()) -> Sweep:
@@ -78,10 +81,18 @@ def read_sweep(name: str | Path, directory: Path, overrides: Sequence[str] = ())
                 cfg = load_config(beside if beside.is_file() else config, words)
             except InputError as error:
                 raise InputError(f"row {label!r}: {error}") from error
-            rows[label] = Row(label, [_run(cfg, seed, defaults, directory) for seed in seeds])
+            runs = [_run(cfg, seed, defaults, directory) for seed in seeds]
+            rows[label] = Row(label, runs, " ".join(with_effect(overrides)))
     except (InputError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"{path}: {error}") from error
-    return Sweep(path.stem, str(content.get("title") or path.stem), list(rows.values()))
+    title = str(content.get("title") or path.stem)
+    return Sweep(path.stem, title, list(rows.values()), path, list(overrides))
+
+
+def with_effect(overrides: Sequence[str], wanted: bool = True) -> list[str]:
+    """Those that change a run's result, or else those that do not."""
+    pairs = sorted(dict(zip(overrides[::2], overrides[1::2], strict=True)).items())
+    return [word for pair in pairs if (pair[0] not in _NEUTRAL_KEYS) == wanted for word in pair]
 
 
 def _entries(group: Any, seeds: Any) -> Iterator[tuple[str, str, dict[str, Any], list[int]]]:

@@ -19,6 +19,7 @@ Records = Mapping[Path, dict[str, Any] | None]  # by a run's folder; None until 
 @dataclass
 class _Line:
     label: str
+    overrides: str
     dataset: str
     planned: int
     finished: list[tuple[int, Path]]  # seeds and folders
@@ -36,7 +37,7 @@ def write_tables(sweep: Sweep, records: Records, directory: Path) -> None:
 def _lines(sweep: Sweep, records: Records) -> Iterator[_Line]:
     for row in sweep.rows:
         for dataset in row.runs[0].cfg.DATASETS.TEST:
-            line = _Line(row.label, dataset, len(row.runs), [], {})
+            line = _Line(row.label, row.overrides, dataset, len(row.runs), [], {})
             for run in row.runs:
                 if record := records[run.directory]:
                     line.finished.append((run.cfg.SEED, run.directory))
@@ -60,7 +61,8 @@ def _markdown(title: str, lines: list[_Line], columns: list[str]) -> str:
     for line in lines:
         seeds = f"{len(line.finished)} of {line.planned}"
         cells = (cell(line, name) for name in columns)
-        rows.append([_escaped(line.label), _escaped(line.dataset), seeds, *cells])
+        label = f"{line.label}, with {line.overrides}" if line.overrides else line.label
+        rows.append([_escaped(label), _escaped(line.dataset), seeds, *cells])
     table = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     return f"# {_escaped(title)}\n\n{table}\n± is the sample standard deviation over the seeds.\n"
 
@@ -68,7 +70,7 @@ def _markdown(title: str, lines: list[_Line], columns: list[str]) -> str:
 def _csv(lines: list[_Line], columns: list[str]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     headings = [f"{name} {kind}" for name in columns for kind in ("mean", "sd")]
-    writer.writerow(["row", "dataset", "seeds", *headings, "mIoU by seed", "folders"])
+    writer.writerow(["row", "dataset", "seeds", *headings, "mIoU by seed", "folders", "overrides"])
     for line in lines:
         by_seed = line.values.get("mIoU", {})
         writer.writerow(
@@ -79,6 +81,7 @@ def _csv(lines: list[_Line], columns: list[str]) -> str:
                 *(part for name in columns for part in _mean_and_spread(line, name, 2)),
                 " ".join(f"seed{seed}={value:.2f}" for seed, value in by_seed.items()),
                 " ".join(f"runs/{folder.name}" for _, folder in line.finished),
+                spreadsheet_text(line.overrides),
             ]
         )
     return text.getvalue()

@@ -1,10 +1,11 @@
 """Reading a list of classes as people type and save it: plain, as a table, or as JSON or YAML."""
 
 import csv
+import json
 import os
 import re
-import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ _NAME_HEADING = re.compile(
     r"((class|label|category)[ _-]?)?names?|class(es)?|labels?|categor(y|ies)|id2label|label2id"
 )
 _ID_HEADING = re.compile(r"((class|label|category)[ _-]?)?(id|index|value)")
+# A comment but not a row that starts with a colour, Markdown's fence, Excel's hint, an empty row.
+_NO_CLASS = re.compile(r"#(?![0-9a-fA-F]{6}[,;\t])|```|sep=|[,;\t]*$")
 _NUMBERED = re.compile(r"(\d+)(?:[.:)]?\s+|\s*[:,;=]\s*)(\D.*)")
 
 
@@ -38,13 +41,13 @@ def read_entries(classes: ClassList, source: str) -> tuple[Entries, str]:
     lines = {
         number: line
         for number, line in enumerate(classes.splitlines(), 1)
-        # A comment, Markdown's fence, Excel's hint, or an empty row.
-        if not line.strip().startswith(("#", "```", "sep=")) and line.strip().strip(",;\t")
+        if not _NO_CLASS.match(line.strip())
     }
     text = "\n".join(lines.values())
     if suffix.lower() in _STRUCTURED or text.lstrip().startswith(("[", "{")):
         return _from_structure(_parse_structure(text, source), source), source
-    return _from_table(lines, source) or _from_lines(lines, source), source
+    table = _from_table(lines, source)
+    return _from_lines(lines, source) if table is None else table, source
 
 
 def _is_file(text: str) -> bool:
@@ -62,9 +65,11 @@ def _read(path: Path) -> str:
 
 
 def _parse_structure(text: str, source: str) -> Any:
-    """YAML covers JSON and Python's lists too. Every value stays text, so `no` is a name."""
+    """Numbers stay text, and so does YAML's `no`. YAML covers Python's lists too."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, parse_int=str, parse_float=str)
     try:
-        return yaml.load(text.expandtabs(), yaml.BaseLoader)
+        return yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{source}: is not valid JSON or YAML. {error}") from error
 
@@ -88,13 +93,14 @@ def _are_texts(values: Any) -> bool:
     return all(isinstance(value, str) for value in values)
 
 
-def _from_table(lines: dict[int, str], source: str) -> Entries:
-    """Empty unless a row names the columns. What stands above that row is a title."""
+def _from_table(lines: dict[int, str], source: str) -> Entries | None:
+    """None unless a row names the columns. What stands above that row is a title."""
     numbers = list(lines)
-    for at, number in enumerate(numbers[:-1]):
+    for at, number in enumerate(numbers):
         delimiter = max(",;\t", key=lines[number].count)
         headings = _cells(lines[number], delimiter, f"{source}, line {number}")
-        if _name_column(headings) is None:
+        is_list = len(lines) == 1 < len(headings) and _id_column(headings) is None
+        if is_list or _name_column(headings) is None:
             continue
         if at and len(headings) == 1 and number - 1 in lines:
             raise InputError(
@@ -106,7 +112,7 @@ def _from_table(lines: dict[int, str], source: str) -> Entries:
             return _from_lines(rows, source)
         cells = (_cells(row, delimiter, f"{source}, line {n}") for n, row in rows.items())
         return _from_records([dict(zip(headings, row, strict=False)) for row in cells], source)
-    return []
+    return None
 
 
 def _name_column(headings: Any) -> str | None:
@@ -115,20 +121,23 @@ def _name_column(headings: Any) -> str | None:
     return max(found, key=lambda text: "name" in name_key(text), default=None)
 
 
+def _id_column(headings: Any) -> str | None:
+    return next((text for text in headings if _ID_HEADING.fullmatch(name_key(text))), None)
+
+
 def _from_records(records: list[dict[str, Any]], source: str) -> Entries:
     columns = dict.fromkeys(column for record in records for column in record)
     named = _name_column(columns) or "name"
     names = [record.get(named, "") for record in records]
     if not _are_texts(names):
         raise InputError(f"{source}: each class needs a {named!r} that is text.")
-    for column in columns:
-        if _ID_HEADING.fullmatch(name_key(column)):
-            return _by_id([str(record.get(column, "")) for record in records], names, source)
+    if column := _id_column(columns):
+        return _by_id([str(record.get(column, "")) for record in records], names, source)
     return names
 
 
 def _by_id(ids: list[str], names: list[str], source: str) -> Entries:
-    by_id = dict(zip(map(str.strip, ids), names, strict=True))
+    by_id = dict(zip((text.strip().removesuffix(".0") for text in ids), names, strict=True))
     wanted = [str(index) for index in range(len(names))]
     if by_id.keys() != set(wanted):
         raise InputError(
@@ -151,8 +160,8 @@ def _split(lines: dict[int, str], source: str) -> list[str]:
     classes = []
     for number, line in lines.items():
         place = f"{source}, line {number}"
-        if any(mark in ";\t" or unicodedata.category(mark) == "Cc" for mark in line):
-            raise InputError(f"{place}: holds a semicolon, a tab or a control code. {SYNTAX}")
+        if ";" in line or "\t" in line:
+            raise InputError(f"{place}: holds a semicolon or a tab. {SYNTAX}")
         cells = [cell for cell in _cells(line, ",", place) if cell.strip()] or [""]
         if len(lines) > 1 and len(cells) > 1:
             raise InputError(f"{place}: {', '.join(cells)} could be classes or synonyms. {SYNTAX}")

@@ -35,6 +35,8 @@ class Vocabulary:
         entries, source = read_entries(classes, "The classes")
         given = [*map(_words, entries)]
         kept = [words for words in given if name_key("|".join(words)) != NO_OTHER]
+        if not kept:
+            raise InputError(f"{source}: no class is named. {SYNTAX}")
         if kept == given and not any(OTHER in words for words in kept):
             kept.append((OTHER,))
         return cls(tuple(kept))._checked(source)
@@ -75,6 +77,9 @@ class Vocabulary:
             )
         if not all(self.words):
             raise InputError(f"{source}: a class has no name.")
+        for word in words:
+            if any(unicodedata.category(mark) == "Cc" for mark in word):
+                raise InputError(f"{source}: {word!r} holds a control code.")
         seen = set()
         for synonyms in self.words:
             for word in dict.fromkeys(map(name_key, synonyms)):

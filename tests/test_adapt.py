@@ -81,7 +81,13 @@ def adapt(config_file, root, output, tmp_path, monkeypatch):
     return call
 
 
-def test_a_student_gains_and_keeps_its_statistics(adapt, student, output, root, capsys, caplog):
+def test_a_student_gains_and_keeps_its_statistics(
+    adapt, student, output, root, capsys, caplog, monkeypatch
+):
+    biases, train = [], Trainer.train
+    monkeypatch.setattr(
+        Trainer, "train", lambda own: (train(own), biases.append(own.model.classifier.bias.clone()))
+    )
     (root / "air/empty.jpg").touch()
     (root / "air/cut.mp4").write_text("no video")
     save(root / "air/lens cap.png", IMAGE // 100)
@@ -93,6 +99,7 @@ def test_a_student_gains_and_keeps_its_statistics(adapt, student, output, root, 
         assert cause in caplog.text
     assert (Predictor(output)(IMAGE) == LABELS).mean() > 0.8
     before, after = (read_weights(path).tensors for path in (student, output))
+    assert_close(after["classifier.bias"], (before["classifier.bias"] + biases[0]) / 2)
     statistics = [name for name in before if "running_" in name]
     assert any(name.startswith("detail.") for name in statistics)
     assert all(torch.equal(before[name], after[name]) for name in statistics)

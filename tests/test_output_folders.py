@@ -327,4 +327,4 @@ def test_results_are_never_footage(predict, photos, config_file, output):
     assert predict(photos, output=output) == 0
     assert find_footage([photos]) == before and len(before.shots) == 8
     configure(config_file, {"DATASETS.CUSTOM": [{"NAME": "own", "IMAGES": str(photos)}]})
-    assert len(get_dataset("own").frames(labelled=False)) == 7
+    assert len(get_dataset("own").frames(labelled=False)) == 7 + 2  # the video has two frames

@@ -21,6 +21,7 @@ from eagle_d2.media import read_image
 from eagle_d2.model_zoo import config_of
 from eagle_d2.model_zoo.release import release
 from eagle_d2.runtime import Predictor, Weights, read_weights
+from eagle_d2.runtime.checkpoint_format import FINAL_NAME
 from eagle_d2.runtime.release_format import write_release
 from eagle_d2.runtime.scale import AS_FRAME
 from eagle_d2.storage import atomic_path, write_text
@@ -131,6 +132,7 @@ def _train(cfg: CfgNode) -> None:
     trainer = Trainer(cfg)
     trainer.resume_or_load(resume=False)
     write_text(Path(cfg.OUTPUT_DIR) / "config.yaml", cfg.dump())
+    start = [weight.detach().clone() for weight in trainer.model.parameters()]
     norms = [module for module in trainer.model.modules() if isinstance(module, _BatchNorm)]
     with tqdm(total=cfg.SOLVER.MAX_ITER, desc="Adapting", leave=False, disable=None) as progress:
         hook = CallbackHook(
@@ -139,6 +141,12 @@ def _train(cfg: CfgNode) -> None:
         )
         trainer.register_hooks([hook])
         trainer.train()
+    if not cfg.MODEL.TIMM.FROZEN:
+        # No frozen part keeps what it knew. Halfway back, most of the gain stays and most of the
+        # loss at other sites goes.
+        for weight, earlier in zip(trainer.model.parameters(), start, strict=True):
+            weight.detach().lerp_(earlier, 0.5)
+        trainer.save(Path(cfg.OUTPUT_DIR) / FINAL_NAME)
 
 
 def _compare(

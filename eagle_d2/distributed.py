@@ -1,6 +1,6 @@
 """Tensor exchange between training processes. With one process, each call is the identity."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -39,6 +39,14 @@ def sum_over_processes(value: Tensor) -> Tensor:
 
 def mean_over_processes(value: Tensor) -> Tensor:
     return gather_rows(value.detach()[None]).mean(0)
+
+
+def union_over_processes(words: Iterable[str]) -> list[str]:
+    """Sorted."""
+    parts: list[Any] = [set(words)] * _process_count()
+    if len(parts) > 1:
+        dist.all_gather_object(parts, parts[0])
+    return sorted(set().union(*parts))
 
 
 def computed_once(compute: Callable[[], Any]) -> Any:

@@ -32,6 +32,7 @@ def test_only_supervised_configs_train_on_drone_labels(path):
     views = {get_dataset(dataset).view for dataset in datasets.TRAIN}
     assert views == {"drone"} if "supervised" in path.stem else views <= {"car"}
     assert "supervised" not in cfg.ADAPTATION.DISTILLATION.TEACHER + cfg.MODEL.WEIGHTS
+    assert all(len(set(names)) == len(names) for names in (datasets.TRAIN, datasets.TARGET))
     assert not set(datasets.TEST) & {*datasets.TRAIN, *datasets.TARGET}
 
 

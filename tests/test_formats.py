@@ -10,11 +10,12 @@ from safetensors import safe_open
 from eagle_d2 import Predictor, add_eagle_config
 from eagle_d2.errors import InputError
 from eagle_d2.model_zoo import config_of
+from eagle_d2.model_zoo.release import release
 from eagle_d2.runtime import checkpoint_format, read_weights, release_format
 from eagle_d2.runtime.settings import IMPLIED, portable_settings
 from eagle_d2.runtime.zoo import read_index, released_file
 
-from .helpers import COLOURS, SAMPLE_RUN, SAMPLES, blocks, scores, train
+from .helpers import COLOURS, DETAIL_NET, SAMPLE_RUN, SAMPLES, blocks, scores, train
 
 
 def test_the_current_formats_have_samples():
@@ -53,7 +54,15 @@ def stored_settings(path):
 
 @pytest.mark.parametrize("name", read_index())
 def test_a_zoo_file_holds_every_setting(name):
-    assert stored_settings(released_file(name)).keys() == IMPLIED.keys()
+    """With those that are implied, as a file is never rewritten for a new key."""
+    stored = stored_settings(released_file(name))
+    assert read_weights(name).settings == IMPLIED | stored and stored.keys() <= IMPLIED.keys()
+
+
+def test_a_new_file_holds_every_setting_itself(config_file, tmp_path):
+    assert train(config_file, DETAIL_NET | {"ADAPTATION.METHODS": (), "DATASETS.TEST": ()}) == 0
+    release(tmp_path / "run", tmp_path / "new.safetensors")
+    assert stored_settings(tmp_path / "new.safetensors").keys() == IMPLIED.keys()
 
 
 def test_a_setting_that_a_file_lacks_does_not_follow_the_defaults(tmp_path, monkeypatch):

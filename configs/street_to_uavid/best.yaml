@@ -4,11 +4,11 @@ MODEL:
   TIMM:
     CACHE_FEATURES: True  # 1.2 MB a crop
 DATASETS:
-  # KITTI and BDD100K are drawn more often, as CamVid has no terrain.
-  TRAIN:
-    [kitti_semantics_train, kitti_semantics_train, kitti_semantics_train, kitti_semantics_train,
-     kitti_semantics_train, camvid_train, camvid_val, camvid_test,
-     bdd100k_train, bdd100k_train, bdd100k_train, bdd100k_val, bdd100k_val, bdd100k_val]
+  TRAIN: [kitti_semantics_train, camvid_train, camvid_val, camvid_test, bdd100k_train, bdd100k_val]
+  TRAIN_OPTIONS:  # CamVid has no terrain
+    - {NAME: kitti_semantics_train, WEIGHT: 5}
+    - {NAME: bdd100k_train, WEIGHT: 3}
+    - {NAME: bdd100k_val, WEIGHT: 3}
   TARGET: [uavid_small_train, uavid_small_unlabelled]
   TEST: [uavid_small_dev]
 INPUT:

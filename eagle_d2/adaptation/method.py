@@ -1,6 +1,7 @@
 """The interface between the trainer and an adaptation method."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,8 +42,17 @@ class Step:
         return self.unlabelled
 
     @property
-    def source_view(self) -> str:
-        return self.model.target_view if self.swap_view else self.model.source_view
+    def source_view(self) -> Sequence[str]:
+        """Of each image."""
+        count = len(self.source.images)
+        if self.swap_view:
+            return [self.model.target_view] * count
+        return self.source.views or [self.model.source_view] * count
+
+    @property
+    def target_view(self) -> Sequence[str]:
+        """Of each image."""
+        return self.target.views or [self.model.target_view] * len(self.target.images)
 
     @cached_property
     def source_outputs(self) -> Outputs:
@@ -54,7 +64,7 @@ class Step:
 
     @cached_property
     def target_outputs(self) -> Outputs:
-        return self.model.outputs(self.target.images, self.model.target_view, self.target_recurs)
+        return self.model.outputs(self.target.images, self.target_view, self.target_recurs)
 
     @cached_property
     def target_probabilities(self) -> Tensor:
@@ -62,7 +72,7 @@ class Step:
 
     @torch.no_grad()
     def target_outputs_of(self, teacher: Segmenter) -> Outputs:
-        return teacher.outputs(self.target.images, teacher.target_view, self.target_recurs)
+        return teacher.outputs(self.target.images, self.target_view, self.target_recurs)
 
 
 class AdaptationMethod(nn.Module, ABC):

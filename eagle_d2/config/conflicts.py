@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from detectron2.config import CfgNode
+from detectron2.data import DatasetCatalog
 from detectron2.modeling import META_ARCH_REGISTRY
 
 from eagle_d2.classes import ClassSet
@@ -34,6 +35,15 @@ def find_conflicts(cfg: CfgNode) -> Iterator[str]:
         yield "MODEL.FREESEG.PROMPT_STAGE needs labelled frames, but DATASETS.TRAIN is empty"
     if not network.learns and (cfg.DATASETS.TRAIN or cfg.ADAPTATION.METHODS):
         yield f"{network.__name__} does not learn: empty DATASETS.TRAIN and ADAPTATION.METHODS"
+
+
+def find_stray_options(cfg: CfgNode) -> Iterator[str]:
+    """Those of a known set may lie idle, as when a config replaces the sets of its base."""
+    datasets = cfg.DATASETS
+    known = {*DatasetCatalog, *datasets.TRAIN, *datasets.TARGET}
+    for key in ("TRAIN_OPTIONS", "TARGET_OPTIONS"):
+        for name in (entry["NAME"] for entry in datasets[key] if entry["NAME"] not in known):
+            yield f"DATASETS.{key} names {name!r}, which is no data set"
 
 
 def _vocabulary_conflicts(cfg: CfgNode, classes: ClassSet, is_open: bool) -> Iterator[str]:

@@ -20,6 +20,9 @@ def add_eagle_config(cfg: CfgNode) -> None:
     cfg.MODEL.DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
     cfg.DATASETS.TARGET = ()  # used without labels
+    # Entries {NAME, WEIGHT, MIN_SIZE, VIEW}, for sets that differ from the rest of their list.
+    cfg.DATASETS.TRAIN_OPTIONS = []
+    cfg.DATASETS.TARGET_OPTIONS = []
     cfg.DATASETS.CLASSES = SIX_CLASSES  # the scored classes
     cfg.DATASETS.ADD_OTHER = True  # learn the remaining pixels as `other`; False ignores them
     # In training, ignore a label that covers two classes, as CamVid's tree also covers terrain.

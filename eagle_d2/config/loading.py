@@ -13,7 +13,7 @@ from eagle_d2.data import register_custom_datasets
 from eagle_d2.errors import InputError, bullet_list
 from eagle_d2.runtime.zoo import find_config
 
-from .conflicts import find_conflicts
+from .conflicts import find_conflicts, find_stray_options
 from .defaults import add_eagle_config
 from .validation import find_problems
 
@@ -51,7 +51,10 @@ def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     def merge(cfg: CfgNode) -> None:
         cfg.merge_from_other_cfg(CfgNode(_Files.load_yaml_with_base(path, allow_unsafe=False)))
 
-    return _build(path, merge, overrides)
+    cfg = _build(path, merge, overrides)
+    if strays := list(find_stray_options(cfg)):
+        raise InputError(f"{path}: bad settings:{bullet_list(strays)}")
+    return cfg
 
 
 def restore_config(

@@ -24,10 +24,12 @@ from .catalog import get_dataset
 from .check import frames_key
 from .frame import Frame
 from .frame_cache import large_images, read_cached
+from .mixture import Epochs, Use, source_use, target_use
 from .pasting import Pasting
 from .run_classes import trained_classes
 
 _CROP_TRIES = 11
+_PLAIN_USE = Use()
 
 
 class Batch(NamedTuple):
@@ -35,13 +37,20 @@ class Batch(NamedTuple):
     # (B, H, W) uint8 class indices. An unlabelled frame is 0 throughout, with IGNORE on padding.
     labels: Tensor
     depth: Tensor = torch.zeros(0)  # (B, H, W) centimetres, if the stream has `depth_files`
+    views: Sequence[str] = ()  # of each image; none leaves that to the batch's reader
 
     @property
     def valid(self) -> Tensor:
         return self.labels != IGNORE
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
+        images, labels, depth = (tensor.to(device, non_blocking=True) for tensor in self[:3])
+        return Batch(images, labels, depth, self.views)
+
+    @classmethod
+    def of(cls, crops: Sequence["Batch"]) -> "Batch":
+        images, labels, depth, views = zip(*crops, strict=True)
+        return cls(torch.stack(images), torch.stack(labels), torch.stack(depth), sum(views, ()))
 
 
 class Draw(NamedTuple):
@@ -63,7 +72,7 @@ class CropStream(Dataset[Batch]):
     workers or processes, nor a resume, changes what a step sees.
     """
 
-    frames: list[Frame]
+    frames: list[Frame]  # one of a weight above 1 is listed several times
     classes: ClassSet
     crop: RandomCrop
     seed: tuple[int, ...]
@@ -74,47 +83,63 @@ class CropStream(Dataset[Batch]):
     objects: Sequence[np.ndarray] = ()  # to paste
     sampler: Sampler | None = None  # in place of the epochs and the pool
     depth_files: Mapping[str, str] | None = None  # by image
+    uses: Mapping[str, Use] = field(default_factory=dict)  # by image
+    _epochs: Epochs | None = field(default=None, init=False)
     _pool: dict[int, Batch] = field(default_factory=dict, init=False)
 
     @classmethod
     def source(cls, cfg: CfgNode) -> "CropStream":
-        classes = trained_classes(cfg)
-        listed = {
-            name: get_dataset(name).frames(True) for name in dict.fromkeys(cfg.DATASETS.TRAIN)
-        }
-        if cfg.DATASETS.IGNORE_MIXED_LABELS:
-            listed = {name: _without_mixed(frames, classes) for name, frames in listed.items()}
-        frames = [frame for name in cfg.DATASETS.TRAIN for frame in listed[name]]
-        stream = cls._from_config(cfg, frames, labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TRAIN), 1)
+        classes, sets = trained_classes(cfg), []
+        for name in cfg.DATASETS.TRAIN:
+            frames = get_dataset(name).frames(labelled=True)
+            if cfg.DATASETS.IGNORE_MIXED_LABELS:
+                frames = _without_mixed(frames, classes)
+            sets.append((frames, source_use(cfg, name)))
+        stream = cls._from_config(cfg, sets, labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TRAIN), 1)
         stream.pasting = Pasting.from_config(cfg)
         if stream.pasting:
-            stream.objects = stream.pasting.cut_out(frames, classes)
+            stream.objects = stream.pasting.cut_out(stream.frames, classes)
         return stream
 
     @classmethod
     def target(cls, cfg: CfgNode) -> "CropStream":
         """Its frames hold no label path, so no label can be opened."""
-        datasets = map(get_dataset, cfg.DATASETS.TARGET)
-        frames = [frame for dataset in datasets for frame in dataset.frames(labelled=False)]
-        return cls._from_config(cfg, frames, plain_crop(cfg), 0)
+        sets = [
+            (get_dataset(name).frames(labelled=False), target_use(cfg, name))
+            for name in cfg.DATASETS.TARGET
+        ]
+        return cls._from_config(cfg, sets, plain_crop(cfg), 0)
 
     @classmethod
     def _from_config(
-        cls, cfg: CfgNode, frames: list[Frame], crop: RandomCrop, number: int
+        cls, cfg: CfgNode, sets: list[tuple[list[Frame], Use]], crop: RandomCrop, number: int
     ) -> "CropStream":
+        frames: list[Frame] = []
+        uses: dict[str, Use] = {}
+        for own, use in sets:
+            frames += own * use.copies
+            for frame in own:
+                if uses.setdefault(frame.image, use) != use:
+                    raise InputError(f"{frame.image} is in two data sets whose options differ.")
         classes, options = trained_classes(cfg), cfg.DATALOADER
         cached = large_images(frames, options.CACHED_FRAMES)
         seed = (cfg.SEED, number)
-        return cls(frames, classes, crop, seed, options.NUM_WORKERS, cached, options.CROP_POOL)
+        return cls(
+            frames, classes, crop, seed, options.NUM_WORKERS, cached, options.CROP_POOL, uses=uses
+        )
 
     @property
     def recurs(self) -> bool:
         return bool(self.pool_size) and self.sampler is None
 
     def draw(self, position: int) -> Draw:
-        if self.sampler is not None:
-            return self.sampler(position, np.random.default_rng([*self.seed, 2, position]))
-        return Draw(_shuffled(self.seed, position, len(self.frames)))
+        if self.sampler is None:
+            return self._in_epochs(self.seed, position)
+        random = np.random.default_rng([*self.seed, 2, position])
+        while True:  # a sampler knows of the copies of a frame, but not of their chance
+            draw = self.sampler(position, random)
+            if random.random() < self._use_of(self.frames[draw.frame]).chance:
+                return draw
 
     def __getitem__(self, position: int) -> Batch:
         """One crop, without the batch dimension."""
@@ -123,13 +148,12 @@ class CropStream(Dataset[Batch]):
         index = _shuffled(self.seed, position, self.pool_size)
         if index not in self._pool:
             seed = (0, *self.seed[1:])
-            self._pool[index] = self._cut(
-                Draw(_shuffled(seed, index, len(self.frames))), seed, index
-            )
+            self._pool[index] = self._cut(self._in_epochs(seed, index), seed, index)
         return self._pool[index]
 
     def _cut(self, draw: Draw, seed: tuple[int, ...], position: int) -> Batch:
         frame = self.frames[draw.frame]
+        crop, view = self._crop_of(frame), self._use_of(frame).view
         read = read_cached if frame.image in self.cached_images else Frame.read
         whole_image, whole_labels = read(frame, self.classes)
         if whole_labels is None:
@@ -137,17 +161,31 @@ class CropStream(Dataset[Batch]):
         random = np.random.default_rng([*seed, 1, position])
         for _ in range(_CROP_TRIES):
             replay = copy.deepcopy(random) if self.depth_files else random
-            image, labels = self.crop(whole_image, whole_labels, random)
+            image, labels = crop(whole_image, whole_labels, random)
             if np.count_nonzero(labels == draw.wanted_class) >= draw.least_pixels:
                 break
         depth = np.zeros(0, np.float32)
         if self.depth_files:
             whole_depth = _read_depth(self.depth_files[frame.image], whole_labels.shape)
-            _, depth = self.crop(whole_image, whole_depth, replay)
+            _, depth = crop(whole_image, whole_depth, replay)
         if self.pasting:
             image, labels = self.pasting(image, labels, self.objects, random)
-        parts = (image.transpose(2, 0, 1), labels, depth)
-        return Batch(*(torch.from_numpy(part.copy()) for part in parts))
+        pixels, indices, centimetres = (
+            torch.from_numpy(part.copy()) for part in (image.transpose(2, 0, 1), labels, depth)
+        )
+        return Batch(pixels, indices, centimetres, (view,) if view else ())
+
+    def _use_of(self, frame: Frame) -> Use:
+        return self.uses.get(frame.image, _PLAIN_USE)
+
+    def _crop_of(self, frame: Frame) -> RandomCrop:
+        return replace(self.crop, short_edge=self._use_of(frame).short_edge or self.crop.short_edge)
+
+    def _in_epochs(self, seed: tuple[int, ...], position: int) -> Draw:
+        if self._epochs is None or self._epochs.frames is not self.frames:  # a method may set them
+            chances = [self._use_of(frame).chance for frame in self.frames]
+            self._epochs = Epochs(self.frames, chances)
+        return Draw(self._epochs.frame_at(seed, position))
 
     def batches(self, global_size: int, first_step: int = 0) -> Iterator[Batch]:
         """This process's share of every batch from `first_step` on."""
@@ -162,7 +200,8 @@ class CropStream(Dataset[Batch]):
 
     def cache_key(self) -> tuple[Any, ...]:
         """Of `one_epoch`."""
-        return frames_key(self.frames), self.classes, self.crop, self.seed, self.pasting
+        crops = [self._crop_of(frame).short_edge for frame in self.frames]
+        return frames_key(self.frames), self.classes, self.crop, crops, self.seed, self.pasting
 
     def _load(
         self, positions: Iterable[Sequence[int]], set_up: Callable[[int], None] | None = None
@@ -171,6 +210,7 @@ class CropStream(Dataset[Batch]):
             self,
             batch_sampler=(list(batch) for batch in positions),
             num_workers=self.workers,
+            collate_fn=Batch.of,
             pin_memory=torch.cuda.is_available(),
             worker_init_fn=set_up,
             generator=torch.Generator(),  # or starting a loader would use up a random number

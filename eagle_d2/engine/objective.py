@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from eagle_d2.adaptation import AdaptationMethod, Step
 from eagle_d2.modeling import Segmenter
+from eagle_d2.networks.network import rows_of
 
 
 class Objective(nn.Module):
@@ -34,8 +35,7 @@ class Objective(nn.Module):
 
     def forward(self, step: Step) -> dict[str, Tensor]:
         if step.progress <= 0:
-            with self.model.autocast():
-                return self.model.preparatory_losses(*step.source[:2], step.source_view)
+            return self._preparatory_losses(step)
         for method in self._methods:
             method.revise(step)
         scalars = {}
@@ -49,3 +49,15 @@ class Objective(nn.Module):
             name: value if name.startswith("loss_") else value.detach()
             for name, value in scalars.items()
         }
+
+    def _preparatory_losses(self, step: Step) -> dict[str, Tensor]:
+        """Each view's losses weigh its share of the batch."""
+        views, total = step.source_view, dict[str, Tensor]()
+        for view in sorted(set(views)):
+            rows = rows_of(views, view)
+            images, labels = step.source.images[rows], step.source.labels[rows]
+            with self.model.autocast():
+                losses = self.model.preparatory_losses(images, labels, view)
+            for name, loss in losses.items():
+                total[name] = total.get(name, 0) + len(rows) / len(views) * loss
+        return total

@@ -1,8 +1,10 @@
 """Checks of a run's data and of a resume, made before anything slow starts."""
 
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import yaml
 from detectron2.config import CfgNode
@@ -11,8 +13,10 @@ from torch import nn
 from eagle_d2.classes import ClassSet
 from eagle_d2.data import get_dataset, require_sound, scored_classes, trained_classes
 from eagle_d2.data.dataset import Listing
+from eagle_d2.data.mixture import options_of
 from eagle_d2.errors import InputError, bullet_list
-from eagle_d2.runtime.settings import flatten
+from eagle_d2.networks.batch_norm import live_batch_norms
+from eagle_d2.runtime.settings import IMPLIED, flatten
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +41,8 @@ def check_resumable(
     cfg: CfgNode, stored_config: str, stored_frames: list[int], frames: list[int]
 ) -> None:
     """The frames are counts, of the source and of any target."""
-    before, now = flatten(yaml.safe_load(stored_config)), flatten(cfg)
+    before = _with_weights({**IMPLIED, **flatten(yaml.safe_load(stored_config))})
+    now = _with_weights(flatten(cfg))
     changes = [
         f"{key} was {before[key]!r} and is now {now[key]!r}"
         for key in sorted(before.keys() & now.keys())
@@ -53,13 +58,20 @@ def check_resumable(
         )
 
 
+def _with_weights(settings: dict[str, Any]) -> dict[str, Any]:
+    """Each list of sets joined with its options, where a repeated name counts as a weight."""
+    for key in ("DATASETS.TRAIN", "DATASETS.TARGET"):
+        entries, sets = settings.pop(f"{key}_OPTIONS"), []
+        for name, repeats in itertools.groupby(settings[key]):
+            options = {"NAME": name, "WEIGHT": 1, **options_of(entries, name)}
+            sets.append(options | {"WEIGHT": options["WEIGHT"] * len(list(repeats))})
+        settings[key] = sets
+    return settings
+
+
 def check_micro_batch(cfg: CfgNode, model: nn.Module) -> None:
     """A batch norm that follows its batch would see only a part of it, and see that twice."""
-    live = [
-        name
-        for name, module in model.train().named_modules()
-        if isinstance(module, nn.BatchNorm2d) and module.training
-    ]
+    live = list(live_batch_norms(model.train()))
     if cfg.SOLVER.MICRO_BATCH and live:
         raise InputError(
             "SOLVER.MICRO_BATCH would change what this network learns, as its batch norm "

@@ -41,8 +41,8 @@ class Segmenter(Network):
             ImageList.from_tensors([record[key] for record in batched_inputs], pad_value=padding)
             for key, padding in (("image", 0), ("sem_seg", IGNORE))
         )
-        view = batched_inputs[0].get("view", self.source_view)
-        outputs = self.outputs(images.tensor.to(self.device), view)
+        views = [record.get("view", self.source_view) for record in batched_inputs]
+        outputs = self.outputs(images.tensor.to(self.device), views)
         return self.supervised_losses(outputs, labels.tensor.to(self.device, torch.uint8))
 
     def _segment(self, record: dict[str, Any]) -> Tensor:

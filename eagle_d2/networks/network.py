@@ -1,7 +1,7 @@
 """What every network offers to training, to adaptation methods and to prediction."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -10,10 +10,12 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from eagle_d2.classes import ClassSet, Vocabulary
+from eagle_d2.distributed import union_over_processes
 from eagle_d2.errors import InputError
 
 from .backbones import Styles
 from .backbones.backbone import backbones_of
+from .batch_norm import live_batch_norms
 from .pixel_losses import cross_entropy
 from .polar import through_polar_view
 from .precision import autocast, fast_dtype
@@ -22,6 +24,7 @@ from .prompts import ViewPrompts
 # A network's raw results, each with the batch dimension first. Some methods need these two:
 # `features` (B, D, h, w), which it classifies, and `encoded`, its backbone's last map.
 Outputs = dict[str, Tensor]
+Views = str | Sequence[str]  # of all images of a batch, or of each
 
 
 class Network(nn.Module, ABC):
@@ -94,10 +97,26 @@ class Network(nn.Module, ABC):
         return autocast(self.device, self.compute_dtype)
 
     def outputs(
-        self, images: Tensor, view: str, cached: bool = False, styles: Styles | None = None
+        self, images: Tensor, view: Views, cached: bool = False, styles: Styles | None = None
     ) -> Outputs:
         """`cached` and `styles` are arguments of the backbone."""
+        if isinstance(view, str) or self.prompts is None or not self.prompts.view_template:
+            return self._outputs(images, view if isinstance(view, str) else view[0], cached, styles)
+        # A live batch norm needs the whole batch, and the same passes in every process.
+        whole = bool(live_batch_norms(self))
+        names = union_over_processes(view) if whole else sorted(set(view))
+        if len(names) == 1:
+            return self._outputs(images, names[0], cached, styles)
+        parts, order = [], []
+        for name in names:
+            rows = rows_of(view, name)
+            part = self._outputs(images if whole else images[rows], name, cached, styles)
+            parts.append({key: value[rows] for key, value in part.items()} if whole else part)
+            order += rows
+        places = [order.index(row) for row in range(len(images))]
+        return {key: value[places] for key, value in _joined(parts).items()}
 
+    def _outputs(self, images: Tensor, view: str, cached: bool, styles: Styles | None) -> Outputs:
         def run(part: Tensor) -> Outputs:
             with self.autocast(), self._backbone_given(cached=cached, styles=styles):
                 return self.run_network(part, view)
@@ -106,12 +125,11 @@ class Network(nn.Module, ABC):
             return run(images)
         # Each micro-batch runs again in the backward pass, where its gradients accumulate.
         # So the losses still see the whole batch, as the cross-view pairs must.
-        parts = [
-            checkpoint(run, part, use_reentrant=False) for part in images.split(self.micro_batch)
-        ]
-        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        return _joined(
+            [checkpoint(run, part, use_reentrant=False) for part in images.split(self.micro_batch)]
+        )
 
-    def probabilities(self, images: Tensor, view: str) -> Tensor:
+    def probabilities(self, images: Tensor, view: Views) -> Tensor:
         """Differentiable probabilities (B, C, h, w) of the trained classes."""
         return self.class_probabilities(self.outputs(images, view))
 
@@ -159,3 +177,11 @@ class Network(nn.Module, ABC):
                 )
                 hooks.callback(hook.remove)
             yield
+
+
+def rows_of(views: Sequence[str], wanted: str) -> list[int]:
+    return [row for row, view in enumerate(views) if view == wanted]
+
+
+def _joined(parts: Sequence[Outputs]) -> Outputs:
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}

@@ -44,6 +44,26 @@ def _is_device(name: str) -> bool:
     return name in ("cpu", *gpus) or (name == "cuda" and bool(gpus))
 
 
+def _are_set_options(entries: list[Any]) -> bool:
+    checks = {
+        "NAME": lambda name: isinstance(name, str),
+        "WEIGHT": lambda weight: type(weight) in (int, float) and 0.001 <= weight <= 1000,
+        "MIN_SIZE": lambda sizes: isinstance(sizes, list) and _sizes(1, 2)[1](sizes),
+        "VIEW": lambda view: isinstance(view, str) and bool(view.strip()),
+    }
+    return all(
+        isinstance(entry, dict)
+        and "NAME" in entry
+        and all(key in checks and checks[key](value) for key, value in entry.items())
+        for entry in entries
+    ) and len({entry["NAME"] for entry in entries}) == len(entries)
+
+
+_SET_OPTIONS: Rule = (
+    "a list of entries, each with a NAME of its own and any of WEIGHT (from 0.001 to 1000), "
+    "MIN_SIZE (a list of 1 or 2 positive integers) and VIEW (words)",
+    _are_set_options,
+)
 _POSITIVE: Rule = ("positive", lambda value: value > 0)
 _SHARE: Rule = ("from 0 to 1", lambda value: 0 <= value <= 1)
 _BELOW_ONE: Rule = ("from 0 to below 1", lambda value: 0 <= value < 1)
@@ -90,6 +110,8 @@ _RULES: dict[str, Rule] = {
     "DATASETS.TRAIN": _NAMES,
     "DATASETS.TARGET": _NAMES,
     "DATASETS.TEST": _NAMES,
+    "DATASETS.TRAIN_OPTIONS": _SET_OPTIONS,
+    "DATASETS.TARGET_OPTIONS": _SET_OPTIONS,
     "INPUT.FORMAT": _one_of("RGB"),
     "INPUT.RANDOM_FLIP": _one_of("horizontal", "none"),
     "INPUT.CROP.SIZE": _sizes(2),

@@ -15,6 +15,8 @@ _PUBLIC_MODULES = {
     "add_eagle_config": "config",
     "load_config": "config",
     "Predictor": "runtime",
+    "CarViewMapper": "data",
+    "DroneViewMapper": "data",
     "EAGLE": "modeling",
     "CrossViewAdaptationHook": "engine",
     "Trainer": "engine",

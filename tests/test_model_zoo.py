@@ -16,11 +16,13 @@ from eagle_d2 import Predictor, model_zoo
 from eagle_d2.classes import ClassSet
 from eagle_d2.cli import main
 from eagle_d2.data import get_dataset
+from eagle_d2.data.mixture import joined_with_options
 from eagle_d2.engine import run
 from eagle_d2.errors import InputError
 from eagle_d2.evaluation.scores import Scores, count_confusion
 from eagle_d2.model_zoo.release import refreshed_index, zoo_page
 from eagle_d2.runtime import read_weights, release_format
+from eagle_d2.runtime.settings import flatten
 from eagle_d2.runtime.zoo import read_index
 
 from .helpers import (
@@ -207,8 +209,9 @@ def test_the_index_and_page_describe_the_released_files():
 @pytest.mark.parametrize("name", read_index())
 def test_released_models_were_trained_by_their_configs(name):
     cfg, stored = model_zoo.get_config(name), model_zoo.config_of(read_weights(name))
-    assert (stored.MODEL, stored.DATASETS, stored.INPUT) == (cfg.MODEL, cfg.DATASETS, cfg.INPUT)
-    assert (stored.SOLVER, stored.ADAPTATION) == (cfg.SOLVER, cfg.ADAPTATION)
+    then, now = (joined_with_options(flatten(own)) for own in (stored, cfg))
+    sections = ("MODEL", "DATASETS", "INPUT", "SOLVER", "ADAPTATION")
+    assert [key for key in now if key.startswith(sections) and then[key] != now[key]] == []
 
 
 def test_the_zoo_in_detectron2s_manner():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import defaultdict
 
+from eagle_d2.config.defaults import STOCK_BACKBONE_KEYS
 from eagle_d2.config.loading import default_config
 from eagle_d2.config.validation import unused_settings
 from eagle_d2.networks import backbones
@@ -28,8 +29,8 @@ PACKAGE = REPOSITORY / "eagle_d2"
 # A part imports only from those before it.
 ORDER = [
     "errors", "allocator", "spacing", "storage", "distributed", "geodesic", "classes", "media",
-    "networks", "runtime", "data", "modeling", "config", "checkpoint", "model_zoo", "adaptation",
-    "evaluation", "engine", "sweep", "figures", "cli", "__main__",
+    "networks", "runtime", "mends", "data", "modeling", "config", "checkpoint", "model_zoo",
+    "adaptation", "evaluation", "engine", "sweep", "figures", "cli", "__main__",
 ]  # fmt: skip
 
 
@@ -60,7 +61,7 @@ def test_imports_run_one_way():
 def test_what_prediction_needs_knows_no_detectron2_and_no_config():
     plain = [
         path
-        for part in ORDER[: ORDER.index("data")]
+        for part in ORDER[: ORDER.index("mends")]
         for path in (*PACKAGE.glob(f"{part}.py"), *(PACKAGE / part).rglob("*.py"))
     ]
     uses = re.compile(r"^\s*(from|import) (detectron2|fvcore)|\bcfg\b", re.MULTILINE)
@@ -133,8 +134,8 @@ def test_every_config_key_is_read_somewhere(monkeypatch):
     unread = settings.keys() - unused_settings().keys() - set().union(*map(keys_read_by, sources))
     plain = constructor_arguments(settings)
     unread = [key for key in unread if constructor_arguments(settings | {key: ()}) == plain]
-    # RGB is the only format, and the key exists for Detectron2's own tools.
-    assert unread == ["INPUT.FORMAT"]
+    # Detectron2's own backbones read these.
+    assert set(unread) == STOCK_BACKBONE_KEYS.keys() - {"MODEL.PIXEL_MEAN", "MODEL.PIXEL_STD"}
 
 
 def test_files_store_every_key_that_describes_a_model():

@@ -20,7 +20,7 @@ from eagle_d2.distributed import computed_once, gather_rows
 from eagle_d2.errors import InputError
 from eagle_d2.geodesic import Euclidean, GeodesicFlow, Metric, StreamingPCA, principal_basis
 from eagle_d2.modeling import Segmenter
-from eagle_d2.networks.pixel_losses import one_hot
+from eagle_d2.networks.pixel_losses import check_labels, one_hot
 from eagle_d2.storage import cached_tensors
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
@@ -109,6 +109,7 @@ class CrossView(AdaptationMethod):
         return ((self._pool(batch.images.float()) - _PIXEL_MEAN) / _PIXEL_SPREAD).flatten(1)
 
     def label_vectors(self, batch: Batch, class_count: int) -> Tensor:
+        check_labels(batch.labels, class_count)
         return self._pool(one_hot(batch.labels, class_count)).flatten(1)
 
     def prediction_vectors(self, probabilities: Tensor, batch: Batch) -> Tensor:

@@ -1,8 +1,11 @@
 """Starting a job in one process for each device."""
 
 import argparse
+import multiprocessing
+import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 from eagle_d2.allocator import reuse_freed_memory
@@ -36,7 +39,30 @@ def launch(job: Job, options: argparse.Namespace) -> None:
     if options.num_machines > 1 and options.dist_url == "auto":
         raise InputError("Several machines need --dist-url tcp://HOST:PORT of machine 0.")
     placement = (options.num_gpus, options.num_machines, options.machine_rank, options.dist_url)
-    engine.launch(_work, *placement, args=(job, options), timeout=_TIMEOUT)
+    try:
+        with _signals_passed_on():
+            engine.launch(_work, *placement, args=(job, options), timeout=_TIMEOUT)
+    except torch.multiprocessing.ProcessExitedException as ended:
+        if ended.exit_code < 0:  # killed, and so it has said nothing
+            print(f"error: {ended}", file=sys.stderr)
+        sys.exit(ended.exit_code if ended.exit_code > 0 else 128 - ended.exit_code)
+
+
+@contextmanager
+def _signals_passed_on() -> Iterator[None]:
+    """The launcher waits while its processes save their step. They would die with it."""
+
+    def pass_on(number: int, frame: object) -> None:
+        # Always SIGTERM: a terminal's Ctrl-C reaches them too, and a second would stop the save.
+        for process in multiprocessing.active_children():
+            process.terminate()
+
+    earlier = {number: signal.signal(number, pass_on) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
 
 
 def _work(job: Job, options: argparse.Namespace) -> None:
@@ -46,7 +72,9 @@ def _work(job: Job, options: argparse.Namespace) -> None:
     try:
         job(options)
     except Stopped as stop:
+        if comm.is_main_process():
+            print(stop, file=sys.stderr, flush=True)
         comm.synchronize()  # a process that ended would end the first one, which is saving
-        sys.exit(str(stop))
+        sys.exit(stop.status)
     except InputError as error:
         sys.exit(f"error: {error}")

@@ -1,5 +1,6 @@
 """The project's config keys: those of data, solver and testing, and of all the other parts."""
 
+import copy
 import functools
 
 import torch
@@ -16,7 +17,7 @@ def add_eagle_config(cfg: CfgNode) -> None:
     """Add the project's keys. The defaults are the paper's; symbols in brackets are its own."""
     for key, value in DETECTRON2_KEYS.items():
         *parents, name = key.split(".")
-        functools.reduce(getattr, parents, cfg)[name] = value
+        functools.reduce(getattr, parents, cfg)[name] = copy.copy(value)
     cfg.MODEL.DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
     cfg.DATASETS.TARGET = ()  # used without labels
@@ -65,6 +66,25 @@ def add_eagle_config(cfg: CfgNode) -> None:
     cfg.TEST.SAVE_PREDICTIONS = False  # Detectron2's run-length sem_seg_predictions.json
 
 
+# Those that only Detectron2's own backbones read. Their heads want four levels, not its one.
+STOCK_BACKBONE_KEYS = {
+    "MODEL.PIXEL_MEAN": [103.53, 116.28, 123.675],
+    "MODEL.PIXEL_STD": [1.0, 1.0, 1.0],
+    "MODEL.BACKBONE.FREEZE_AT": 2,
+    "MODEL.RESNETS.DEPTH": 50,
+    "MODEL.RESNETS.OUT_FEATURES": ["res2", "res3", "res4", "res5"],
+    "MODEL.RESNETS.NORM": "FrozenBN",
+    "MODEL.RESNETS.NUM_GROUPS": 1,
+    "MODEL.RESNETS.WIDTH_PER_GROUP": 64,
+    "MODEL.RESNETS.STRIDE_IN_1X1": True,
+    "MODEL.RESNETS.RES5_DILATION": 1,
+    "MODEL.RESNETS.RES2_OUT_CHANNELS": 256,
+    "MODEL.RESNETS.STEM_OUT_CHANNELS": 64,
+    "MODEL.FPN.IN_FEATURES": ["res2", "res3", "res4", "res5"],
+    "MODEL.FPN.OUT_CHANNELS": 256,
+    "MODEL.FPN.NORM": "",
+    "MODEL.FPN.FUSE_TYPE": "sum",
+}
 # The keys of Detectron2 that the project reads, with their defaults here.
 DETECTRON2_KEYS = {
     "OUTPUT_DIR": "./output",
@@ -91,5 +111,6 @@ DETECTRON2_KEYS = {
     "SOLVER.WARMUP_ITERS": 0,
     "SOLVER.CHECKPOINT_PERIOD": 2000,
     "SOLVER.AMP.ENABLED": True,  # in training and inference, where the hardware gains from it
-    "TEST.EVAL_PERIOD": 0,
+    "TEST.EVAL_PERIOD": 0,  # steps between scorings, of which the best is kept; 0: the last alone
+    **STOCK_BACKBONE_KEYS,
 }

@@ -1,5 +1,7 @@
 """Reading a config file, without running code from it."""
 
+import io
+import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -7,11 +9,11 @@ from typing import IO, Any
 
 import yaml
 from detectron2.config import CfgNode, get_cfg
-from detectron2.utils.file_io import PathManager
 
-from eagle_d2.data import register_custom_datasets
+from eagle_d2.data import register_config, register_custom_datasets
 from eagle_d2.errors import InputError, bullet_list
-from eagle_d2.runtime.zoo import find_config
+from eagle_d2.runtime.settings import flatten
+from eagle_d2.runtime.zoo import find_config, packaged_config
 
 from .conflicts import find_conflicts, find_stray_options
 from .defaults import add_eagle_config
@@ -19,12 +21,19 @@ from .validation import find_problems
 
 
 class _Files(CfgNode):
-    """Detectron2's reader of `_BASE_` chains, for local files whose keys are all distinct."""
+    """Detectron2's reader of `_BASE_` chains, for local or packaged files with distinct keys."""
 
     @classmethod
-    def _open_cfg(cls, filename: str) -> IO[bytes]:
-        read_yaml(filename)
-        return open(filename, "rb")
+    def _open_cfg(cls, filename: str) -> IO[str]:
+        content = read_yaml(filename)
+        if isinstance(base := content.get("_BASE_"), str):
+            beside, packaged = (
+                Path(filename).parent / Path(base).expanduser(),
+                packaged_config(base),
+            )
+            found = packaged if packaged.is_file() and not beside.is_file() else beside
+            content["_BASE_"] = str(found.absolute())
+        return io.StringIO(yaml.safe_dump(content, sort_keys=False))
 
 
 class _DistinctKeyLoader(yaml.SafeLoader):
@@ -49,11 +58,13 @@ def load_config(path: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     path = str(find_config(path))
 
     def merge(cfg: CfgNode) -> None:
-        cfg.merge_from_other_cfg(CfgNode(_Files.load_yaml_with_base(path, allow_unsafe=False)))
+        content = _Files.load_yaml_with_base(path, allow_unsafe=False)
+        cfg.merge_from_other_cfg(CfgNode(_with_floats(content, cfg)))
 
     cfg = _build(path, merge, overrides)
     if strays := list(find_stray_options(cfg)):
         raise InputError(f"{path}: bad settings:{bullet_list(strays)}")
+    register_config(cfg)
     return cfg
 
 
@@ -71,15 +82,25 @@ def default_config() -> CfgNode:
     return cfg
 
 
+def _with_floats(given: Any, default: Any) -> Any:
+    """yacs would refuse 0 for 0.0."""
+    if isinstance(given, dict) and isinstance(default, dict):
+        return {key: _with_floats(value, default.get(key)) for key, value in given.items()}
+    is_whole = type(given) in (int, str) and re.fullmatch(r"[-+]?\d+", str(given))
+    return float(given) if is_whole and type(default) is float else given
+
+
 def _build(name: str, merge: Callable[[CfgNode], None], overrides: Sequence[Any]) -> CfgNode:
-    PathManager.set_logging(False)  # iopath's telemetry would log a harmless traceback
     for flag in (word for word in overrides if str(word).startswith("--")):
         raise InputError(f"Put {flag} before the KEY VALUE overrides.")
     cfg, source = default_config(), name
     try:
         merge(cfg)
         source = "The overrides"
-        cfg.merge_from_list(list(overrides))
+        defaults, words = flatten(cfg), list(overrides)
+        for index in range(1, len(words), 2):
+            words[index] = _with_floats(words[index], defaults.get(words[index - 1]))
+        cfg.merge_from_list(words)
     except (AssertionError, KeyError, OSError, ValueError, yaml.YAMLError) as error:
         reason = error.args[0] if isinstance(error, KeyError) else error
         raise InputError(f"{source}: {reason}") from error

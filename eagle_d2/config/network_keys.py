@@ -4,6 +4,8 @@ from detectron2.config import CfgNode
 
 
 def add_network_keys(cfg: CfgNode) -> None:
+    cfg.MODEL.BACKBONE.WEIGHTS = ""  # of one of Detectron2's own backbones, in its formats
+
     timm = cfg.MODEL.TIMM = CfgNode()
     timm.NAME = "resnet101.tv_in1k"
     timm.WEIGHTS = "pretrained"  # or a file, or "random"

@@ -7,10 +7,11 @@ from detectron2.config import CfgNode, get_cfg
 from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
 
 from eagle_d2.modeling import Segmenter
+from eagle_d2.networks.backbones import Backbone
 from eagle_d2.runtime import rules
 from eagle_d2.runtime.settings import flatten
 
-from .defaults import DETECTRON2_KEYS
+from .defaults import DETECTRON2_KEYS, STOCK_BACKBONE_KEYS
 
 
 def unused_settings() -> dict[str, Any]:
@@ -34,3 +35,14 @@ def find_problems(cfg: CfgNode) -> Iterator[str]:
         )
     if backbone not in BACKBONE_REGISTRY:
         yield f"MODEL.BACKBONE.NAME must be a registered backbone, but is {backbone!r}"
+    elif has_own_backbone(cfg):
+        stock = flatten(get_cfg())
+        for key, default in (STOCK_BACKBONE_KEYS | {"MODEL.BACKBONE.WEIGHTS": ""}).items():
+            if settings[key] not in (default, stock.get(key)):
+                yield f"{key} has no effect on {backbone}; it is for Detectron2's own backbones"
+
+
+def has_own_backbone(cfg: CfgNode) -> bool:
+    """One of this project, and so not one that reads STOCK_BACKBONE_KEYS."""
+    builder = BACKBONE_REGISTRY.get(cfg.MODEL.BACKBONE.NAME)
+    return isinstance(builder, type) and issubclass(builder, Backbone)

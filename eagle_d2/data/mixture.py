@@ -1,5 +1,6 @@
 """How a run uses each of its data sets: how often, at what scale and under which view."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,6 +44,22 @@ def source_use(cfg: CfgNode, name: str) -> Use:
 def target_use(cfg: CfgNode, name: str) -> Use:
     options = options_of(cfg.DATASETS.TARGET_OPTIONS, name)
     return _use(options, options.get("VIEW", cfg.DATASETS.TARGET_VIEW), ())
+
+
+def scored_view(cfg: CfgNode, name: str) -> str:
+    source = cfg.DATASETS.SOURCE_VIEW
+    return source if get_dataset(name).view == source else cfg.DATASETS.TARGET_VIEW
+
+
+def joined_with_options(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Flat settings in a form to compare, where a repeated name counts as a weight."""
+    joined = dict(settings)
+    for key in ("DATASETS.TRAIN", "DATASETS.TARGET"):
+        entries, joined[key] = joined.pop(f"{key}_OPTIONS"), []
+        for name, repeats in itertools.groupby(settings[key]):
+            options = {"NAME": name, "WEIGHT": 1, **options_of(entries, name)}
+            joined[key].append(options | {"WEIGHT": options["WEIGHT"] * len(list(repeats))})
+    return joined
 
 
 def options_of(entries: Sequence[Mapping[str, Any]], name: str) -> Mapping[str, Any]:

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import signal
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from eagle_d2.errors import InputError
 from eagle_d2.media.photos import read_sixteen_bits
 
 from .augmentation import RandomCrop
-from .catalog import get_dataset
+from .catalog import get_dataset, without_mixed
 from .check import frames_key
 from .frame import Frame
 from .frame_cache import large_images, read_cached
@@ -93,7 +93,7 @@ class CropStream(Dataset[Batch]):
         for name in cfg.DATASETS.TRAIN:
             frames = get_dataset(name).frames(labelled=True)
             if cfg.DATASETS.IGNORE_MIXED_LABELS:
-                frames = _without_mixed(frames, classes)
+                frames = without_mixed(frames, classes)
             sets.append((frames, source_use(cfg, name)))
         stream = cls._from_config(cfg, sets, labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TRAIN), 1)
         stream.pasting = Pasting.from_config(cfg)
@@ -152,17 +152,26 @@ class CropStream(Dataset[Batch]):
         return self._pool[index]
 
     def _cut(self, draw: Draw, seed: tuple[int, ...], position: int) -> Batch:
-        frame = self.frames[draw.frame]
+        random = np.random.default_rng([*seed, 1, position])
+        return self.cut(self.frames[draw.frame], random, draw.wanted_class, draw.least_pixels)
+
+    def cut(
+        self,
+        frame: Frame,
+        random: np.random.Generator,
+        wanted_class: int = 0,
+        least_pixels: int = 0,
+    ) -> Batch:
+        """One crop of any frame, without the batch dimension."""
         crop, view = self._crop_of(frame), self._use_of(frame).view
         read = read_cached if frame.image in self.cached_images else Frame.read
         whole_image, whole_labels = read(frame, self.classes)
         if whole_labels is None:
             whole_labels = np.zeros(whole_image.shape[:2], np.uint8)
-        random = np.random.default_rng([*seed, 1, position])
         for _ in range(_CROP_TRIES):
             replay = copy.deepcopy(random) if self.depth_files else random
             image, labels = crop(whole_image, whole_labels, random)
-            if np.count_nonzero(labels == draw.wanted_class) >= draw.least_pixels:
+            if np.count_nonzero(labels == wanted_class) >= least_pixels:
                 break
         depth = np.zeros(0, np.float32)
         if self.depth_files:
@@ -187,11 +196,24 @@ class CropStream(Dataset[Batch]):
             self._epochs = Epochs(self.frames, chances)
         return Draw(self._epochs.frame_at(seed, position))
 
-    def batches(self, global_size: int, first_step: int = 0) -> Iterator[Batch]:
-        """This process's share of every batch from `first_step` on."""
+    def __getitems__(self, positions: Sequence[int]) -> Batch | InputError:
+        """An error is handed over as it is, as a worker would wrap it in its traceback."""
+        try:
+            return Batch.of([self[position] for position in positions])
+        except InputError as error:
+            return InputError(str(error))
+
+    def batches(
+        self, global_size: int, first_step: int = 0, outlast_signals: bool = False
+    ) -> Generator[Batch]:
+        """This process's share of every batch from `first_step` on.
+
+        Workers that `outlast_signals` end only when the generator is closed.
+        """
         share = global_size // comm.get_world_size()
         starts = itertools.count(first_step * global_size + comm.get_rank() * share, global_size)
-        return self._load((range(start, start + share) for start in starts), _ignore_stop_signals)
+        positions = (range(start, start + share) for start in starts)
+        return self._load(positions, _ignore_stop_signals if outlast_signals else None)
 
     def one_epoch(self, batch_size: int) -> Iterator[Batch]:
         """One crop of each frame, in their order, whatever the sampler."""
@@ -205,17 +227,27 @@ class CropStream(Dataset[Batch]):
 
     def _load(
         self, positions: Iterable[Sequence[int]], set_up: Callable[[int], None] | None = None
-    ) -> Iterator[Batch]:
+    ) -> Generator[Batch]:
         loader = DataLoader(
             self,
             batch_sampler=(list(batch) for batch in positions),
             num_workers=self.workers,
-            collate_fn=Batch.of,
+            collate_fn=_unchanged,
             pin_memory=torch.cuda.is_available(),
             worker_init_fn=set_up,
             generator=torch.Generator(),  # or starting a loader would use up a random number
         )
-        return iter(loader)
+        results: Any = iter(loader)
+        try:
+            for result in results:
+                if isinstance(result, InputError):
+                    raise result
+                yield result
+        finally:
+            # torch leaves this to the garbage collector, but a traceback keeps the iterator alive,
+            # and Python would then wait at its exit for workers that ignore its signal.
+            if self.workers:
+                results._shutdown_workers()
 
 
 def labelled_crop(cfg: CfgNode, short_edge: Sequence[int]) -> RandomCrop:
@@ -234,17 +266,15 @@ def plain_crop(cfg: CfgNode) -> RandomCrop:
     return replace(labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TARGET), colour_jitter=0, rotation=0)
 
 
-def _without_mixed(frames: list[Frame], classes: ClassSet) -> list[Frame]:
-    formats = {frame.label_format for frame in frames}
-    unmixed = {own: own and own.without_mixed(classes) for own in formats}
-    return [frame._replace(label_format=unmixed[frame.label_format]) for frame in frames]
-
-
 def _read_depth(path: str, shape: tuple[int, ...]) -> np.ndarray:
     depth = read_sixteen_bits(path, channel=0)
     if depth.shape != shape:
         raise InputError(f"{path}: the depth map's size is not its image's")
     return depth.astype(np.float32)
+
+
+def _unchanged(result: Any) -> Any:
+    return result
 
 
 def _in_order(position: int, random: np.random.Generator) -> Draw:

@@ -1,6 +1,6 @@
 """Training: the trainer and its hooks."""
 
-from .hooks import CrossViewAdaptationHook
+from .adaptation_hook import CrossViewAdaptationHook
 from .run import run
 from .testing import evaluate
 from .trainer import Trainer

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from eagle_d2.adaptation import AdaptationMethod, Step
 from eagle_d2.modeling import Segmenter
 from eagle_d2.networks.network import rows_of
+from eagle_d2.networks.pixel_losses import check_labels
 
 
 class Objective(nn.Module):
@@ -34,6 +35,8 @@ class Objective(nn.Module):
         return progress > 0 and any(method.reads_target(progress) for method in self._methods)
 
     def forward(self, step: Step) -> dict[str, Tensor]:
+        if step.labelled is not None:
+            check_labels(step.source.labels, len(self.model.classes))
         if step.progress <= 0:
             return self._preparatory_losses(step)
         for method in self._methods:

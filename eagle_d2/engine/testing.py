@@ -22,11 +22,18 @@ class Evaluation:
 
     scores: dict[str, Any]  # as Detectron2 nests them
     evaluators: dict[str, SegmentationEvaluator]  # by test set
+    details: dict[str, Any]  # nested as the scores are
     provenance: dict[str, Any]
+
+    def write_results(self, directory: Path) -> None:
+        if comm.is_main_process():
+            write_json(directory / "results.json", self.details | {"run": self.provenance})
 
     def write_report(self, directory: Path) -> None:
         if comm.is_main_process():
             facts = {key: self.provenance[key] for key in ("weights", "seed", "device")}
+            if "best" in self.provenance:
+                facts["best checkpoint"] = self.provenance["best"]["note"]
             write_report(directory, self.evaluators, facts | self.provenance["versions"])
 
 
@@ -35,6 +42,13 @@ def evaluate(cfg: CfgNode, model: Segmenter, directory: Path, weights: str) -> E
 
     With several test sets, each has its own key and its own subfolder.
     """
+    evaluation = score(cfg, model, directory, weights)
+    evaluation.write_results(directory)
+    return evaluation
+
+
+def score(cfg: CfgNode, model: Segmenter, directory: Path, weights: str) -> Evaluation:
+    """As `evaluate`, but it writes only the evaluators' own files."""
     scores, details, evaluators = {}, {}, {}
     several = len(cfg.DATASETS.TEST) > 1
     for name in cfg.DATASETS.TEST:
@@ -62,6 +76,5 @@ def evaluate(cfg: CfgNode, model: Segmenter, directory: Path, weights: str) -> E
         | {library: version(library) for library in ("torch", "detectron2", "timm")},
     }
     if not comm.is_main_process():
-        return Evaluation({}, {}, provenance)
-    write_json(directory / "results.json", details | {"run": provenance})
-    return Evaluation(scores, evaluators, provenance)
+        return Evaluation({}, {}, {}, provenance)
+    return Evaluation(scores, evaluators, details, provenance)

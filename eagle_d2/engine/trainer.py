@@ -16,22 +16,20 @@ from detectron2.utils.events import EventStorage, get_event_storage
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from eagle_d2.adaptation import Step, build_methods
-from eagle_d2.checkpoint import read_newest_checkpoint, save_checkpoint
-from eagle_d2.data import Batch, CropStream
-from eagle_d2.distributed import gather_rows
+from eagle_d2.checkpoint import RunCheckpointer, read_newest_checkpoint, save_checkpoint
+from eagle_d2.data import Batch
+from eagle_d2.distributed import computed_once, gather_rows
 from eagle_d2.errors import InputError, Stopped
 from eagle_d2.modeling import Segmenter
 from eagle_d2.runtime import read_weights
 from eagle_d2.storage import remove_partial_files
 
-from .feed import Feed
-from .hooks import CheckpointHook, CrossViewAdaptationHook
-from .objective import Objective
-from .preflight import check_micro_batch, check_resumable
+from .adaptation_hook import MethodsHook
+from .hooks import BestCheckpoint, CheckpointHook
+from .resuming import check_resumable, describe_data
 from .solver import Solver
 from .stopping import StopRequest
-from .testing import Evaluation, evaluate
+from .testing import Evaluation, score
 
 logger = logging.getLogger(__name__)
 
@@ -43,11 +41,6 @@ class Trainer(TrainerBase):
 
     def __init__(self, cfg: CfgNode) -> None:
         super().__init__()
-        if cfg.SOLVER.IMS_PER_BATCH % comm.get_world_size():
-            raise InputError(
-                f"SOLVER.IMS_PER_BATCH is {cfg.SOLVER.IMS_PER_BATCH}, which "
-                f"{comm.get_world_size()} processes cannot share equally."
-            )
         self.cfg, self.directory = cfg, Path(cfg.OUTPUT_DIR)
         self.max_iter = cfg.SOLVER.MAX_ITER
         self._evaluation: Evaluation | None = None
@@ -56,19 +49,15 @@ class Trainer(TrainerBase):
         self.model: Segmenter = build_model(cfg)  # first, so that no method changes its start
         self.model.check_input_size(tuple(cfg.INPUT.CROP.SIZE), "INPUT.CROP.SIZE")
         self.model.check_input_size((cfg.TEST.TILE_SIZE,) * 2, "TEST.TILE_SIZE")
-        check_micro_batch(cfg, self.model)
-        self.methods = build_methods(cfg)
-        self.source = CropStream.source(cfg)
-        self.target = CropStream.target(cfg) if self.methods else None
+        self._adaptation = adaptation = MethodsHook(cfg, self.model)
+        self.methods, self.objective = adaptation.methods, adaptation.objective
+        self.source = adaptation.feeds.source.stream
+        self.target = adaptation.feeds.target.stream if adaptation.feeds.target else None
+        self._data = computed_once(lambda: describe_data(adaptation.feeds.streams))
+        self._best = BestCheckpoint(cfg)
+        self.checkpointer = RunCheckpointer(self.model, self.directory, self.save)
 
         device = self.model.device
-        self._feeds = [
-            Feed(stream, cfg.SOLVER.IMS_PER_BATCH, device)
-            for stream in (self.source, self.target)
-            if stream is not None
-        ]
-        self._frame_counts = [len(feed.stream.frames) for feed in self._feeds]
-        self.objective = Objective(self.model, self.methods, self.max_iter).to(device)
         scaler = torch.GradScaler(device.type, enabled=self.model.compute_dtype == torch.float16)
         self.solver = Solver(cfg, self.objective, scaler, self.objective.restarts())
         self._synchronised: nn.Module = self.objective
@@ -81,11 +70,7 @@ class Trainer(TrainerBase):
 
     def build_hooks(self) -> list[HookBase]:
         cfg = self.cfg
-        built = [hooks.IterationTimer()]
-        if self.target is not None:
-            built.append(
-                CrossViewAdaptationHook(self.model, self.methods.values(), self.source, self.target)
-            )
+        built = [hooks.IterationTimer(), self._adaptation]
         built.append(CheckpointHook(self.directory, cfg.SOLVER.CHECKPOINT_PERIOD))
         if cfg.DATASETS.TEST:
             built.append(hooks.EvalHook(cfg.TEST.EVAL_PERIOD, self.test))
@@ -98,6 +83,10 @@ class Trainer(TrainerBase):
     @property
     def progress(self) -> float:
         return self.objective.progress(self.iter)
+
+    @property
+    def _steps_done(self) -> int:
+        return min(self.iter + 1, self.max_iter)
 
     @property
     def stopping(self) -> bool:
@@ -113,22 +102,23 @@ class Trainer(TrainerBase):
             if self.cfg.MODEL.WEIGHTS:
                 read_weights(self.cfg.MODEL.WEIGHTS).load_into(self.model, fine_tune=True)
             return
+        check_resumable(self.cfg, checkpoint, self._data)
         training = checkpoint["training"]
-        check_resumable(self.cfg, checkpoint["config"], training["frames"], self._frame_counts)
         self.model.load_state_dict(checkpoint["model"])
         self.objective.methods.load_state_dict(training["methods"])
         self.solver.load_state_dict(training["solver"])
         self.start_iter = training["steps_done"]
+        if comm.is_main_process():
+            self._best.resume()
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, **extra: Any) -> None:
         """The schedule, data position and random state all follow from the step number."""
         training = {
-            "steps_done": self.iter + 1,
-            "frames": self._frame_counts,
+            "steps_done": self._steps_done,
             "methods": self.objective.methods.state_dict(),
             "solver": self.solver.state_dict(),
         }
-        save_checkpoint(path, self.cfg, self.model, training)
+        save_checkpoint(path, self.cfg, self.model, training | self._data | extra)
 
     def train(self) -> dict[str, Any]:
         """Train to SOLVER.MAX_ITER, and return the final scores."""
@@ -141,8 +131,7 @@ class Trainer(TrainerBase):
                 with self._stop:
                     self._run_steps()
             finally:
-                for feed in self._feeds:
-                    feed.close()
+                self._adaptation.feeds.close()
             self.after_train()
             if self._evaluation is None:  # no test sets
                 self.test()
@@ -152,11 +141,7 @@ class Trainer(TrainerBase):
 
     def _run_steps(self) -> None:
         while self.iter < self.max_iter:
-            samplers = [feed.stream.sampler for feed in self._feeds]
             self.before_step()
-            if samplers != [feed.stream.sampler for feed in self._feeds]:
-                for feed in self._feeds:
-                    feed.close()  # their workers have drawn ahead
             self.run_step()
             self.after_step()
             if self.stopping:
@@ -170,20 +155,30 @@ class Trainer(TrainerBase):
     def test(self) -> dict[str, Any]:
         if self.stopping:  # a scheduler may not wait for it
             return {}
-        steps_done = min(self.iter + 1, self.max_iter)
-        weights = f"the student after {steps_done} steps"
-        self._evaluation = evaluate(self.cfg, self.model, self.directory, weights)
+        weights = f"the student after {self._steps_done} steps"
+        self._evaluation = score(self.cfg, self.model, self.directory, weights)
+        self._keep_best(self._evaluation)
+        self._evaluation.write_results(self.directory)
         for name, evaluator in self._evaluation.evaluators.items():
             if evaluator.sheet is not None:
                 self.storage.put_image(name, np.array(evaluator.sheet).transpose(2, 0, 1))
         return self._evaluation.scores
 
+    def _keep_best(self, evaluation: Evaluation) -> None:
+        """Unless the last step is the only one to be scored, or a user's own hook does it."""
+        taken = any(isinstance(hook, hooks.BestCheckpointer) for hook in self._hooks)
+        if taken or not (self.cfg.TEST.EVAL_PERIOD and evaluation.evaluators):
+            return
+        if self._best.is_beaten_by(evaluation, self._steps_done):
+            self.save(self._best.path, best=self._best.record)
+        if self._best.record is not None:
+            evaluation.provenance["best"] = self._best.record
+            logger.info(self._best.record["note"])
+
     def run_step(self) -> None:
         started = time.perf_counter()
-        source = self._feeds[0].batch(self.iter) if self.source.frames else None
-        target = (
-            self._feeds[1].batch(self.iter) if self.objective.reads_target(self.progress) else None
-        )
+        source = self._adaptation.feeds.source.batch(self.iter) if self.source.frames else None
+        target = self._adaptation.target_batch(self.iter)
         self.storage.put_scalar("data_time", time.perf_counter() - started)
         self.optimise(source, target)
 
@@ -193,17 +188,7 @@ class Trainer(TrainerBase):
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         get_event_storage().put_scalar("lr", self.solver.schedule(self.iter), smoothing_hint=False)
 
-        period, caching = self.cfg.MODEL.PROMPTS.SWAP_PERIOD, self.cfg.MODEL.TIMM.CACHE_FEATURES
-        step = Step(
-            self.model,
-            source,
-            target,
-            self.progress,
-            swap_view=bool(period) and (self.iter + 1) % period == 0,
-            source_recurs=caching and self.source.recurs,
-            target_recurs=caching and self.target is not None and self.target.recurs,
-        )
-        scalars = self._synchronised(step)
+        scalars = self._synchronised(self._adaptation.step(self.iter, source, target))
         total = sum(value for name, value in scalars.items() if name.startswith("loss_"))
         norm = self.solver.backward(total)
         # In float16 an overflow is routine: the scaler skips that step and lowers its scale.

@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from detectron2.data import MetadataCatalog
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 from PIL import Image
 from pycocotools import mask as run_length
 
-from eagle_d2.classes import ClassSet
+from eagle_d2.classes import OTHER, ClassSet
 from eagle_d2.data import get_dataset
+from eagle_d2.data.catalog import frame_of
 from eagle_d2.errors import InputError
 from eagle_d2.media import read_image
 from eagle_d2.storage import atomic_path
@@ -42,7 +44,8 @@ class SegmentationEvaluator(DatasetEvaluator):
     """Scores `sem_seg` outputs against a registered data set, at its labels' full size.
 
     With `output_dir`, it also writes `predictions.png` there and, if `save_predictions` is set,
-    `sem_seg_predictions.json`. Only the main process gets the results.
+    `sem_seg_predictions.json`. Only the main process gets the results. The classes are by default
+    those of the data set's metadata.
     """
 
     def __init__(
@@ -54,7 +57,7 @@ class SegmentationEvaluator(DatasetEvaluator):
         unseen: Sequence[str] = (),
     ) -> None:
         self._dataset, self._unseen = get_dataset(dataset_name), tuple(unseen)
-        self._classes = classes or ClassSet()
+        self._classes = classes or _listed_classes(dataset_name)
         self._output_dir = Path(output_dir) if output_dir else None
         self._save_predictions = save_predictions and self._output_dir is not None
         frames = self._dataset.frames(labelled=True)
@@ -75,7 +78,7 @@ class SegmentationEvaluator(DatasetEvaluator):
 
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
         for record, output in zip(inputs, outputs, strict=True):
-            frame = self._frames[record["file_name"]]
+            frame = self._frames[frame_of(record).image]
             labels = frame.read_labels(self._classes)
             assert labels is not None
             expected = (len(self._classes), *labels.shape)
@@ -173,6 +176,12 @@ class SegmentationEvaluator(DatasetEvaluator):
                 for number, line in enumerate(itertools.chain(own, *others)):
                     file.write(f",{line}" if number else line)
                 file.write("]\n")
+
+
+def _listed_classes(dataset_name: str) -> ClassSet:
+    names = tuple(MetadataCatalog.get(dataset_name).get("stuff_classes", ClassSet().names))
+    has_other = names[-1] == OTHER
+    return ClassSet(names[:-1] if has_other else names, has_other)
 
 
 def _both_ends(examples: list[Example]) -> list[Example]:

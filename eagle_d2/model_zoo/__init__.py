@@ -1,12 +1,13 @@
 """Released models in Detectron2's manner. Names are as `street_to_uavid/best`."""
 
+from pathlib import Path
+
 from detectron2.config import CfgNode
 from detectron2.modeling import build_model
 
 from eagle_d2.config import load_config
 from eagle_d2.modeling import Segmenter
-from eagle_d2.runtime import read_weights
-from eagle_d2.runtime.zoo import find_config, get_checkpoint_url
+from eagle_d2.runtime import read_weights, zoo
 
 from .trained import build_trained, config_of
 
@@ -21,7 +22,13 @@ __all__ = [
 
 
 def get_config_file(name: str) -> str:
-    return str(find_config(name))
+    return str(zoo.find_config(name))
+
+
+def get_checkpoint_url(name: str) -> str:
+    """For MODEL.WEIGHTS, `DetectionCheckpointer` and `Predictor`. Nothing is fetched."""
+    path = Path(zoo.get_checkpoint_url(name))
+    return zoo.SCHEME + path.relative_to(zoo.INDEX_FILE.parent).with_suffix("").as_posix()
 
 
 def get_config(name: str, trained: bool = False) -> CfgNode:

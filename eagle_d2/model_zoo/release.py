@@ -11,6 +11,7 @@ from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY, build_model
 from torch import nn
 
+from eagle_d2.config.validation import has_own_backbone
 from eagle_d2.errors import InputError
 from eagle_d2.runtime import read_weights
 from eagle_d2.runtime.assembly import network_arguments
@@ -95,6 +96,8 @@ def _backbone_name(cfg: CfgNode) -> str:
     model = cfg.MODEL
     if model.META_ARCHITECTURE in ("DenseCLIP", "ZeroShotCLIP"):
         return f"CLIP {model.PROMPTS.CLIP_MODEL}"
+    if not has_own_backbone(cfg):
+        return model.BACKBONE.NAME
     return f"MiT-{model.MIT.SIZE}" if model.BACKBONE.NAME == "MiT" else model.TIMM.NAME
 
 

@@ -12,6 +12,8 @@ from .meta_arch import (
     ZeroShotCLIP,
 )
 from .segmenter import Segmenter
+from .stock_backbones import build_backbone
+from .weights_url import WeightsHandler
 
 __all__ = [
     "EAGLE",
@@ -26,5 +28,7 @@ __all__ = [
     "Segmenter",
     "TimmBackbone",
     "TimmStages",
+    "WeightsHandler",
     "ZeroShotCLIP",
+    "build_backbone",
 ]

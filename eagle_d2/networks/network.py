@@ -15,7 +15,7 @@ from eagle_d2.errors import InputError
 
 from .backbones import Styles
 from .backbones.backbone import backbones_of
-from .batch_norm import live_batch_norms
+from .batch_norm import live_batch_norms, whole_batch_statistics
 from .pixel_losses import cross_entropy
 from .polar import through_polar_view
 from .precision import autocast, fast_dtype
@@ -118,7 +118,8 @@ class Network(nn.Module, ABC):
 
     def _outputs(self, images: Tensor, view: str, cached: bool, styles: Styles | None) -> Outputs:
         def run(part: Tensor) -> Outputs:
-            with self.autocast(), self._backbone_given(cached=cached, styles=styles):
+            given = self._backbone_given(cached=cached, styles=styles)
+            with self.autocast(), given, whole_batch_statistics(self):
                 return self.run_network(part, view)
 
         if not (self.micro_batch and self.training):

@@ -6,6 +6,17 @@ from torch.nn import functional as F
 
 from eagle_d2.classes import IGNORE
 from eagle_d2.distributed import sum_over_processes
+from eagle_d2.errors import InputError
+
+
+def check_labels(labels: Tensor, class_count: int, name: str = "The labels") -> None:
+    """A value that is neither a class nor IGNORE would otherwise count as nothing, or as wrong."""
+    stray = (labels < 0) | ((labels >= class_count) & (labels != IGNORE))
+    meant = f"classes run from 0 to {class_count - 1}, and {IGNORE} is ignored"
+    if labels.device.type not in ("cpu", "mps"):  # without waiting for the device
+        torch._assert_async(~stray.any(), f"{name} hold another value, but {meant}.")
+    elif stray.any():
+        raise InputError(f"{name} hold the value {int(labels[stray][0])}, but {meant}.")
 
 
 def balanced_cross_entropy_and_dice(
@@ -16,6 +27,7 @@ def balanced_cross_entropy_and_dice(
     In the cross-entropy, a pixel weighs its class's pixel count to the power of `-balance`.
     Dice is the mean over the classes that are present.
     """
+    check_labels(labels, logits.shape[1])
     truth = one_hot(resized_labels(labels, logits), logits.shape[1])
     log_probabilities = logits.float().contiguous().log_softmax(1)
     probabilities = log_probabilities.exp() * truth.sum(1, keepdim=True)
@@ -42,6 +54,7 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
 
 def surprise(probabilities: Tensor, labels: Tensor) -> Tensor:
     """-log p of each label, at the size of the probabilities: (B, h, w), zero where ignored."""
+    check_labels(labels, probabilities.shape[1])
     labels = resized_labels(labels, probabilities).long()
     logs = probabilities.clamp(min=1e-8).log()
     return F.nll_loss(logs, labels, ignore_index=IGNORE, reduction="none")

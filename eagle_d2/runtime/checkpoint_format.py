@@ -3,6 +3,8 @@
 Format 1 is a `torch.save` dict of tensors and built-in types:
   format_version, classes (names in index order), config (YAML text), model (its state dict),
   and `training`: steps_done, frames (of each stream), and the state of the solver and methods.
+`training` may also hold `contents`, a digest of each stream's files, and `best`, the record of how
+a best checkpoint was chosen. Detectron2's tools read `model` and `iteration`.
 """
 
 import pickle
@@ -16,6 +18,7 @@ from eagle_d2.errors import InputError
 
 FORMAT_VERSION = 1
 FINAL_NAME = "model_final.pth"
+BEST_NAME = "model_best.pth"
 
 
 class DamagedCheckpointError(InputError):
@@ -40,10 +43,19 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
             f"{path} is damaged, or not a checkpoint ({error})."
         ) from error
     if not isinstance(content, dict) or "format_version" not in content:
-        raise InputError(f"{path} is not an eagle_d2 checkpoint.")
+        return _saved_by_detectron2(path, content)
     if content["format_version"] != FORMAT_VERSION:
         raise InputError(
             f"{path} has format {content['format_version']}, but this release reads format "
             f"{FORMAT_VERSION}. Upgrade eagle_d2."
         )
     return content
+
+
+def _saved_by_detectron2(path: str | Path, content: Any) -> dict[str, Any]:
+    """Its checkpointers save a model's state dict, whose metadata has our config and classes."""
+    model = content.get("model") if isinstance(content, dict) else None
+    described = getattr(model, "_metadata", {}).get("", {})
+    if not {"config", "classes"} <= described.keys():
+        raise InputError(f"{path} is not an eagle_d2 checkpoint.")
+    return {"model": model, "config": described["config"], "classes": described["classes"]}

@@ -33,6 +33,15 @@ def _rising_shares(*lengths: int) -> Rule:
     )
 
 
+def _three_numbers(above: float) -> Rule:
+    return (
+        f"a list of 3 numbers above {above}",
+        lambda value: (
+            len(value) == 3 and all(type(n) in (int, float) and above < n < math.inf for n in value)
+        ),
+    )
+
+
 def _is_template(text: Any) -> bool:
     return isinstance(text, str) and "{}" in text and text.count("{") == text.count("}") == 1
 
@@ -68,6 +77,10 @@ _POSITIVE: Rule = ("positive", lambda value: value > 0)
 _SHARE: Rule = ("from 0 to 1", lambda value: 0 <= value <= 1)
 _BELOW_ONE: Rule = ("from 0 to below 1", lambda value: 0 <= value < 1)
 _NAMES: Rule = ("a list of names", lambda value: all(isinstance(name, str) for name in value))
+_STAGES: Rule = (
+    "a list of some of res2, res3, res4 and res5",
+    lambda value: all(name in ("res2", "res3", "res4", "res5") for name in value),
+)
 
 # By key, or by its last part. Any other number must be finite and not negative.
 _RULES: dict[str, Rule] = {
@@ -84,6 +97,15 @@ _RULES: dict[str, Rule] = {
         "a rising list of integers",
         lambda value: {*map(type, value)} == {int} and value == sorted(set(value)),
     ),
+    "MODEL.PIXEL_MEAN": _three_numbers(-math.inf),
+    "MODEL.PIXEL_STD": _three_numbers(0),
+    "MODEL.RESNETS.DEPTH": (
+        "18, 34, 50, 101 or 152",
+        lambda value: value in (18, 34, 50, 101, 152),
+    ),
+    "MODEL.RESNETS.NORM": _one_of("FrozenBN", "BN", "SyncBN", "GN"),
+    "MODEL.RESNETS.OUT_FEATURES": _STAGES,
+    "MODEL.FPN.IN_FEATURES": _STAGES,
     "MODEL.DETAIL_NET.DROPOUT": _BELOW_ONE,
     "INPUT.PASTE.ONTO": _NAMES,
     "INPUT.PASTE.HEIGHTS": _sizes(2),

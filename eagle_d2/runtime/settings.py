@@ -27,6 +27,7 @@ LOCAL: Settings = {
     "OUTPUT_DIR": "./output",
     "MODEL.DEVICE": "cpu",
     "MODEL.WEIGHTS": "",
+    "MODEL.BACKBONE.WEIGHTS": "",
     "MODEL.TIMM.WEIGHTS": "pretrained",
     "MODEL.MIT.WEIGHTS": "pretrained",
     "MODEL.PROMPTS.CLIP_CHECKSUM": "",

@@ -8,17 +8,22 @@ from eagle_d2.errors import InputError
 
 _PACKAGE = Path(__file__).parent.parent
 INDEX_FILE = _PACKAGE / "model_zoo/index.json"
+SCHEME = "eagle-d2://"  # before a zoo name or a file, for Detectron2's tools
 
 
 def find_config(name: str | Path, folder: str = "configs") -> Path:
     """A file, or else a config of the package, such as `demo/eagle` or `demo/eagle.yaml`."""
-    packaged = str(name).removeprefix(f"{folder}/").removesuffix(".yaml")
-    # The folder lies within an installed package, and beside that of a checkout.
-    top = _PACKAGE if (_PACKAGE / folder).is_dir() else _PACKAGE.parent
-    for path in (Path(name), top / folder / f"{packaged}.yaml"):
+    for path in (Path(name), packaged_config(name, folder)):
         if path.is_file():
             return path
     raise InputError(f"The config file {name} does not exist.")
+
+
+def packaged_config(name: str | Path, folder: str = "configs") -> Path:
+    """Where the package would have it."""
+    # The folder lies within an installed package, and beside that of a checkout.
+    top = _PACKAGE if (_PACKAGE / folder).is_dir() else _PACKAGE.parent
+    return top / folder / f"{str(name).removeprefix(f'{folder}/').removesuffix('.yaml')}.yaml"
 
 
 def read_index() -> dict[str, dict[str, Any]]:
@@ -31,6 +36,8 @@ def released_file(name: str) -> Path:
 
 def get_checkpoint_url(name: str) -> str:
     """The path of a released model's file. It is part of the package, so nothing is fetched."""
+    if name.startswith(SCHEME) and Path(name := name.removeprefix(SCHEME)).is_file():
+        return name
     index, short_name = read_index(), name.removeprefix("configs/").removesuffix(".yaml")
     if short_name in index:
         return str(released_file(short_name))

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from eagle_d2.classes import IGNORE
 from eagle_d2.distributed import mean_over_processes
 
+from ..pixel_losses import check_labels
 from ..precision import autocast
 from .masks import mask_logits
 
@@ -37,6 +38,7 @@ class MaskCriterion:
         self, class_logits: Tensor, mask_embeddings: Tensor, mask_features: Tensor, labels: Tensor
     ) -> dict[str, Tensor]:
         """Each loss is summed over the L predictions. See `EAGLE.decode` for shapes."""
+        check_labels(labels, class_logits.shape[-1] - 1)
         with autocast(labels.device):
             log_probabilities = class_logits.float().log_softmax(-1)
             no_object = class_logits.shape[-1] - 1

@@ -1,0 +1,34 @@
+"""Released weights for `DetectionCheckpointer`, which reads only what `torch.save` wrote."""
+
+from collections import OrderedDict
+from typing import Any
+
+import torch
+from detectron2.utils.file_io import PathHandler, PathManager
+
+from eagle_d2.runtime import read_weights
+from eagle_d2.runtime.zoo import SCHEME
+from eagle_d2.storage import atomic_path, cache_path, files_digest
+
+
+class WeightsHandler(PathHandler):
+    """Turns `eagle-d2://` and a zoo name or a file into a cached copy of its tensors."""
+
+    def _get_supported_prefixes(self) -> list[str]:
+        return [SCHEME]
+
+    def _get_local_path(self, path: str, *options: Any, **others: Any) -> str:
+        weights = read_weights(path)
+        local = cache_path("checkpoints", files_digest([str(weights.path)]), ".pth")
+        if not local.exists():
+            state: Any = OrderedDict(weights.tensors)
+            state._metadata = {"": {"backbone_checksum": weights.backbone_checksum}}
+            with atomic_path(local) as partial:
+                torch.save({"model": state}, partial)
+        return str(local)
+
+    def _open(self, path: str, mode: str = "rb", *options: Any, **others: Any) -> Any:
+        return PathManager.open(self._get_local_path(path), mode)
+
+
+PathManager.register_handler(WeightsHandler())

@@ -69,6 +69,7 @@ def test_paper_size_networks_step_and_score(path, root, tmp_path):
         "INPUT.MIN_SIZE_TEST": 64,
         "SOLVER.IMS_PER_BATCH": 2,
         "SOLVER.MAX_ITER": 1,
+        "TEST.EVAL_PERIOD": 0,
         "ADAPTATION.SELF_TRAINING.THRESHOLD": 0.0,
         "DATALOADER.NUM_WORKERS": 0,
         "OUTPUT_DIR": tmp_path / "run",
@@ -95,3 +96,14 @@ def test_configs_as_windows_saves_them(config_file, encoding):
     expected = configure(config_file)
     config_file.write_text("# café\n" + config_file.read_text(), encoding, newline="\r\n")
     assert configure(config_file) == expected
+
+
+def test_a_packaged_base_and_whole_numbers_for_fractions(tmp_path):
+    path = tmp_path / "mine.yaml"
+    path.write_text("_BASE_: street_to_uavid/best\nSOLVER:\n  WEIGHT_DECAY: 0\n")
+    cfg = configure(path, {"SOLVER.BASE_LR": 1})
+    assert repr((cfg.SOLVER.WEIGHT_DECAY, cfg.SOLVER.BASE_LR)) == "(0.0, 1.0)"
+    assert cfg.DATASETS.TRAIN and cfg.MODEL.TIMM.FROZEN  # the second is from its own base
+    (tmp_path / "street_to_uavid").mkdir()
+    (tmp_path / "street_to_uavid/best").write_text("SEED: 7")
+    assert configure(path).SEED == 7

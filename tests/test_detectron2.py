@@ -32,7 +32,7 @@ from eagle_d2 import (
 )
 from eagle_d2.classes import ClassSet
 from eagle_d2.classes.palette import UAVID_COLOURS
-from eagle_d2.data import CropStream, get_dataset
+from eagle_d2.data import CropStream, decoded_labels, get_dataset
 from eagle_d2.engine import evaluate
 from eagle_d2.errors import InputError
 from eagle_d2.model_zoo.release import release
@@ -140,6 +140,14 @@ def test_stock_tools_get_decoded_labels_in_the_classes_of_the_config(config_file
     )
     assert metadata.stuff_classes == ["building", "road"] and first["view"] == "drone"
     assert metadata.stuff_colors == [UAVID_COLOURS["building"], UAVID_COLOURS["road"]]
+
+
+def test_a_record_can_be_read_in_a_worker_that_starts_afresh(config_file, monkeypatch):
+    configure(config_file)
+    sent = pickle.dumps(DatasetCatalog.get("street")[0])
+    monkeypatch.setattr(decoded_labels, "_NAMED", {})
+    with PathManager.open(pickle.loads(sent)["sem_seg_file_name"], "rb") as file:
+        np.testing.assert_array_equal(pixels(file), LABELS)
 
 
 def test_the_default_trainer_learns_and_our_tools_take_its_checkpoint(config_file, tmp_path):

@@ -1,13 +1,16 @@
 """Runs that are killed, stopped or out of disk space."""
 
+import json
 import multiprocessing
 import os
 import random
 import resource
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 import torch
@@ -17,10 +20,21 @@ from eagle_d2.adaptation import ADAPTATION_REGISTRY
 from eagle_d2.checkpoint import find_checkpoints
 from eagle_d2.engine import Trainer, hooks
 from eagle_d2.errors import InputError
+from eagle_d2.evaluation import Scores
 from eagle_d2.runtime.checkpoint_format import read_checkpoint
 from eagle_d2.storage import cached_tensors, write_json
 
-from .helpers import DETAIL_NET, FROZEN_VIT, METHOD_NEEDS, configure, final_weights, train, words
+from .helpers import (
+    DETAIL_NET,
+    FROZEN_VIT,
+    METHOD_NEEDS,
+    blocks,
+    configure,
+    final_weights,
+    save,
+    train,
+    words,
+)
 
 CACHED = {"MODEL.TIMM.CACHE_FEATURES": True, "DATALOADER.CROP_POOL": 6}
 
@@ -108,6 +122,43 @@ def test_a_resume_names_other_crops_and_other_frames(config_file, root, capsys):
     assert "CROP_POOL was 0 and is now 3" in error and "TARGET had 5 frames and now has 4" in error
 
 
+def test_a_resume_notices_other_labels_but_takes_moved_ones(config_file, root, capsys):
+    overrides = DETAIL_NET | {"DATASETS.TEST": ()}
+    assert train(config_file, overrides) == 0
+    shutil.copytree(root / "street", root / "moved", copy_function=shutil.copyfile)
+    shutil.rmtree(root / "street")
+    config_file.write_text(config_file.read_text().replace("street/", "moved/"))
+    assert train(config_file, overrides, "--resume") == 0
+    save(root / "moved/labels/2.png", 2 - blocks(2, 3))
+    assert train(config_file, overrides, "--resume") == 1
+    assert "the labels or images of DATASETS.TRAIN have changed" in capsys.readouterr().err
+
+
+def test_the_best_checkpoint_outlasts_a_resume(config_file, tmp_path, monkeypatch):
+    run, by_step = tmp_path / "run", {1: 30.0, 2: 50.0, 3: 40.0, 4: 45.0}
+    overrides = DETAIL_NET | {"SOLVER.MAX_ITER": 4, "SOLVER.CHECKPOINT_PERIOD": 1}
+    overrides["TEST.EVAL_PERIOD"] = 1
+    monkeypatch.setattr(hooks, "_KEPT_CHECKPOINTS", 99)
+    monkeypatch.setattr(Scores, "mean_iou", lambda *_, **__: by_step[len(find_checkpoints(run))])
+
+    def best():
+        record = json.loads((run / "results.json").read_text())["run"]["best"]
+        assert read_checkpoint(run / record["file"])["training"]["steps_done"] == record["steps"]
+        return record["steps"], record["mIoU"], record["chosen_on"]
+
+    assert train(config_file, overrides) == 0 and best() == (2, 50, ["scored"])
+    weights = [read_checkpoint(run / f"model_{name}.pth")["model"] for name in ("best", "0000001")]
+    assert_close(*weights, rtol=0, atol=0)
+    assert all(
+        "chosen on scored" in (run / name).read_text() for name in ("log.txt", "report.html")
+    )
+    assert (run / "last_checkpoint").read_text() == "model_final.pth"
+    (run / "model_final.pth").unlink()
+    assert train(config_file, overrides, "--resume") == 0 and best() == (2, 50, ["scored"])
+    assert train(config_file, overrides | {"DATASETS.TEST": ("street",)}, "--resume") == 0
+    assert best() == (4, 45, ["street"])
+
+
 def wait_for(condition, alive):
     deadline = time.monotonic() + 120
     while not condition():
@@ -162,34 +213,74 @@ def test_twenty_kills_change_nothing(config_file, tmp_path):
     assert "Falling back" not in (run / "log.txt").read_text()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_to_the_whole_group_saves_the_step(config_file, tmp_path, number):
-    overrides = DETAIL_NET | {"SOLVER.MAX_ITER": 100_000, "DATALOADER.NUM_WORKERS": 1}
-    command = [
-        sys.executable,
-        "-m",
-        "eagle_d2",
-        "train",
-        "--config-file",
-        config_file,
-        *words(overrides),
-    ]
+def interrupted(program, config_file, interrupt, *flags, workers=1):
+    """The exit status and errors of an endless run, once `interrupt` has had its process."""
+    overrides = DETAIL_NET | {"SOLVER.MAX_ITER": 100_000, "DATALOADER.NUM_WORKERS": workers}
+    command = [sys.executable, *program, "train", "--config-file", config_file, *flags]
     with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+        [*command, *words(overrides)], stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
-        metrics = tmp_path / "run/metrics.json"
+        metrics = config_file.parent / "run/metrics.json"
         try:
             wait_for(
                 lambda: metrics.exists() and metrics.stat().st_size, lambda: process.poll() is None
             )
-            os.killpg(process.pid, number)
+            interrupt(process)
             error = process.communicate(timeout=60)[1]
         finally:
-            process.kill()
-    (saved,) = find_checkpoints(tmp_path / "run")
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    assert "Traceback" not in error
+    return process.returncode, error
+
+
+def assert_saved(run, error):
+    (saved,) = find_checkpoints(run)
     last_step = read_checkpoint(saved)["training"]["steps_done"] - 1
-    assert f"Stopped after step {last_step}," in error and "Traceback" not in error
-    assert process.returncode == 128 + number
+    assert error.count(f"Stopped after step {last_step},") == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_whole_group_saves_the_step(config_file, tmp_path, number):
+    status, error = interrupted(
+        ["-m", "eagle_d2"], config_file, lambda process: os.killpg(process.pid, number)
+    )
+    assert status == 128 + number
+    assert_saved(tmp_path / "run", error)
+
+
+# Detectron2's launcher, with gloo and two processes on a CPU in place of NCCL and two GPUs.
+TWO_RANKS = """
+import sys, torch
+from detectron2 import engine
+from eagle_d2.cli import main
+
+def rank_on_a_cpu(rank, work, args):
+    torch.distributed.init_process_group("gloo", f"file://{__file__}.meet", rank=rank, world_size=2)
+    work(*args)
+
+if __name__ == "__main__":
+    torch.cuda.device_count = lambda: 2
+    spawn = torch.multiprocessing.spawn
+    engine.launch = lambda work, *_, args, timeout: spawn(rank_on_a_cpu, (work, args), 2)
+    sys.exit(main())
+"""
+
+
+def test_a_signal_to_the_launcher_waits_for_its_processes(config_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    (script := tmp_path / "two.py").write_text(TWO_RANKS)
+    status, error = interrupted(
+        [script], config_file, subprocess.Popen.terminate, "--num-gpus", "2", workers=0
+    )
+    assert status == 128 + signal.SIGTERM
+    assert_saved(tmp_path / "run", error)
+
+
+def test_a_frame_that_a_worker_misses_ends_the_run(config_file, root):
+    frame = root / "air/images/3.png"
+    status, error = interrupted(["-m", "eagle_d2"], config_file, lambda _: frame.unlink())
+    assert status == 1 and f"error: {frame}: cannot be read" in error
 
 
 def test_a_full_disk_leaves_the_last_good_files(config_file, tmp_path):

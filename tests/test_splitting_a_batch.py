@@ -15,7 +15,7 @@ from eagle_d2.engine import Trainer, run
 from eagle_d2.errors import InputError
 from eagle_d2.networks.mask2former import criterion
 
-from .helpers import DETAIL_NET, FROZEN_VIT, METHOD_NEEDS, configure
+from .helpers import DETAIL_NET, FROZEN_VIT, METHOD_NEEDS, SAMPLES, configure
 
 OVERRIDES = {
     "ADAPTATION.CROSS_VIEW.SOURCE_PREDICTION": True,
@@ -53,12 +53,38 @@ def assert_same_step(actual, expected):
     assert (actual[1] - expected[1]).norm() < 1e-3 * expected[1].norm()
 
 
+# As `fast`, whose backbone and detail branch follow the batch. The second's norms also activate.
+LIVE = [
+    DETAIL_NET | {"MODEL.TIMM.FROZEN_BATCH_NORM": False, "MODEL.TIMM.NAME": name}
+    for name in ("test_resnet", "test_efficientnet")
+]
+
+
+def distilled(config_file, directory, network):
+    """All tensors after two plain steps, less their start."""
+    overrides = network | {
+        "ADAPTATION.METHODS": ("Distillation",),
+        "ADAPTATION.DISTILLATION.TEACHER": SAMPLES / "release_2.safetensors",
+        "DATASETS.TEST": (),
+        "SOLVER.OPTIMIZER": "sgd",
+        "SOLVER.BASE_LR": 0.01,
+        "SOLVER.MAX_GRADIENT_NORM": 0.0,
+        "OUTPUT_DIR": directory / network["MODEL.TIMM.NAME"],
+    }
+    trainer = Trainer(configure(config_file, overrides))
+    start = {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
+    trainer.train()
+    return {name: tensor - start[name] for name, tensor in trainer.model.state_dict().items()}
+
+
 def worker(rank, config_file, directory):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{directory}/rendezvous", rank=rank, world_size=2)
     if rank:
         cross_view.StreamingPCA = None  # the subspaces must come from the first process
     torch.save(one_step(config_file, directory / "two"), directory / f"{rank}.pth")
+    changes = [distilled(config_file, directory / "live two", network) for network in LIVE]
+    torch.save(changes, directory / f"live {rank}.pth")
     # A second step fails under DDP if any parameter went unused in the first.
     run(configure(config_file, {"SOLVER.MICRO_BATCH": 1}))
     for method in ("SelfTraining", "Distillation"):
@@ -68,6 +94,15 @@ def worker(rank, config_file, directory):
             "OUTPUT_DIR": directory / method,
         }
         run(configure(config_file, FROZEN_VIT | overrides))
+    # One process may hold a view that the other lacks, yet both must pass their batch norms alike.
+    views = {
+        "MODEL.TIMM.FROZEN_BATCH_NORM": False,
+        "DATASETS.TRAIN": ("street", "scored"),
+        "DATASETS.TRAIN_OPTIONS": [{"NAME": "scored", "VIEW": "drone"}],
+        "SOLVER.IMS_PER_BATCH": 2,
+        "SOLVER.MAX_ITER": 4,
+    }
+    run(configure(config_file, views | {"OUTPUT_DIR": directory / "views"}))
     for method in ("AST", "ProDA", "SAC", "MIC", "CROVIA"):  # stages, samplers and helpers
         overrides = {
             "ADAPTATION.METHODS": (method,),
@@ -92,6 +127,17 @@ def test_two_processes_equal_one(config_file, tmp_path, monkeypatch):
     expected = one_step(config_file, tmp_path / "one")
     for rank in range(2):
         assert_same_step(torch.load(tmp_path / f"{rank}.pth"), expected)
+
+    first, second = (torch.load(tmp_path / f"live {rank}.pth") for rank in range(2))
+    assert_close(first, second, rtol=0, atol=0)
+    for network, split in zip(LIVE, first, strict=True):
+        whole = distilled(config_file, tmp_path / "live one", network)
+        for kind in ("weight", "running_mean", "running_var"):
+            actual, wanted = (
+                torch.cat([own[name].flatten() for name in own if name.endswith(kind)])
+                for own in (split, whole)
+            )
+            assert (actual - wanted).norm() < 0.01 * wanted.norm()
 
     def load(name):
         return [json.loads((tmp_path / folder / name).read_text()) for folder in ("one", "two")]

@@ -18,13 +18,26 @@ _SCHEME = "eagle-d2-labels://"
 _NAMED: dict[str, tuple[Frame, ClassSet]] = {}
 
 
+class _Name(str):
+    """It takes its meaning along when pickled: with several GPUs, loader workers start afresh."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _name, (str(self), *_NAMED[self])
+
+
+def _name(text: str, frame: Frame, classes: ClassSet) -> str:
+    _NAMED[text] = frame, classes
+    return _Name(text)
+
+
 def name_labels(frames: list[Frame], classes: ClassSet) -> list[str]:
     """A name keeps its meaning, whichever classes are asked for later."""
     formats = {frame.label_format for frame in frames}
     meanings = {own: digest((own, classes))[:12] for own in formats}
-    names = [f"{_SCHEME}{meanings[frame.label_format]}/{frame.label}" for frame in frames]
-    _NAMED.update((name, (frame, classes)) for name, frame in zip(names, frames, strict=True))
-    return names
+    return [
+        _name(f"{_SCHEME}{meanings[frame.label_format]}/{frame.label}", frame, classes)
+        for frame in frames
+    ]
 
 
 def named_frame(name: str) -> Frame | None:

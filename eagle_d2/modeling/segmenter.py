@@ -39,7 +39,8 @@ class Segmenter(Network):
         # Detectron2's tools build the model first, and show their config to nothing else of ours.
         register_config(cfg)
         self._numbered_otherwise = numbered_otherwise(cfg)
-        self.register_state_dict_post_hook(_describing(cfg.dump(), self.classes.names))
+        description = {"config": cfg.dump(), "classes": list(self.classes.names)}
+        self.register_state_dict_post_hook(partial(_describe, description))
         self.register_load_state_dict_pre_hook(_add_published_tensors)
 
     @classmethod
@@ -88,13 +89,11 @@ class Segmenter(Network):
         return torch.cat(list(self.tiling.predict(image, network, size)), 1)
 
 
-def _describing(config: str, classes: tuple[str, ...]) -> Callable[..., None]:
+def _describe(
+    description: dict[str, Any], model: Segmenter, state: Any, prefix: str, metadata: dict[str, Any]
+) -> None:
     """So that a file of Detectron2's own checkpointers also says what model it holds."""
-
-    def describe(model: Segmenter, state: Any, prefix: str, metadata: dict[str, Any]) -> None:
-        metadata.update(config=config, classes=list(classes))
-
-    return describe
+    metadata.update(description)
 
 
 def _add_published_tensors(

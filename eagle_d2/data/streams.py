@@ -3,7 +3,7 @@
 import copy
 import itertools
 import signal
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -20,14 +20,16 @@ from eagle_d2.errors import InputError
 from eagle_d2.media.photos import read_sixteen_bits
 
 from .augmentation import RandomCrop
-from .catalog import get_dataset
+from .catalog import get_dataset, without_mixed
 from .check import frames_key
 from .frame import Frame
 from .frame_cache import large_images, read_cached
+from .mixture import Epochs, Use, source_use, target_use
 from .pasting import Pasting
 from .run_classes import trained_classes
 
 _CROP_TRIES = 11
+_PLAIN_USE = Use()
 
 
 class Batch(NamedTuple):
@@ -35,13 +37,20 @@ class Batch(NamedTuple):
     # (B, H, W) uint8 class indices. An unlabelled frame is 0 throughout, with IGNORE on padding.
     labels: Tensor
     depth: Tensor = torch.zeros(0)  # (B, H, W) centimetres, if the stream has `depth_files`
+    views: Sequence[str] = ()  # of each image; none leaves that to the batch's reader
 
     @property
     def valid(self) -> Tensor:
         return self.labels != IGNORE
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
+        images, labels, depth = (tensor.to(device, non_blocking=True) for tensor in self[:3])
+        return Batch(images, labels, depth, self.views)
+
+    @classmethod
+    def of(cls, crops: Sequence["Batch"]) -> "Batch":
+        images, labels, depth, views = zip(*crops, strict=True)
+        return cls(torch.stack(images), torch.stack(labels), torch.stack(depth), sum(views, ()))
 
 
 class Draw(NamedTuple):
@@ -63,7 +72,7 @@ class CropStream(Dataset[Batch]):
     workers or processes, nor a resume, changes what a step sees.
     """
 
-    frames: list[Frame]
+    frames: list[Frame]  # one of a weight above 1 is listed several times
     classes: ClassSet
     crop: RandomCrop
     seed: tuple[int, ...]
@@ -74,47 +83,63 @@ class CropStream(Dataset[Batch]):
     objects: Sequence[np.ndarray] = ()  # to paste
     sampler: Sampler | None = None  # in place of the epochs and the pool
     depth_files: Mapping[str, str] | None = None  # by image
+    uses: Mapping[str, Use] = field(default_factory=dict)  # by image
+    _epochs: Epochs | None = field(default=None, init=False)
     _pool: dict[int, Batch] = field(default_factory=dict, init=False)
 
     @classmethod
     def source(cls, cfg: CfgNode) -> "CropStream":
-        classes = trained_classes(cfg)
-        listed = {
-            name: get_dataset(name).frames(True) for name in dict.fromkeys(cfg.DATASETS.TRAIN)
-        }
-        if cfg.DATASETS.IGNORE_MIXED_LABELS:
-            listed = {name: _without_mixed(frames, classes) for name, frames in listed.items()}
-        frames = [frame for name in cfg.DATASETS.TRAIN for frame in listed[name]]
-        stream = cls._from_config(cfg, frames, labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TRAIN), 1)
+        classes, sets = trained_classes(cfg), []
+        for name in cfg.DATASETS.TRAIN:
+            frames = get_dataset(name).frames(labelled=True)
+            if cfg.DATASETS.IGNORE_MIXED_LABELS:
+                frames = without_mixed(frames, classes)
+            sets.append((frames, source_use(cfg, name)))
+        stream = cls._from_config(cfg, sets, labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TRAIN), 1)
         stream.pasting = Pasting.from_config(cfg)
         if stream.pasting:
-            stream.objects = stream.pasting.cut_out(frames, classes)
+            stream.objects = stream.pasting.cut_out(stream.frames, classes)
         return stream
 
     @classmethod
     def target(cls, cfg: CfgNode) -> "CropStream":
         """Its frames hold no label path, so no label can be opened."""
-        datasets = map(get_dataset, cfg.DATASETS.TARGET)
-        frames = [frame for dataset in datasets for frame in dataset.frames(labelled=False)]
-        return cls._from_config(cfg, frames, plain_crop(cfg), 0)
+        sets = [
+            (get_dataset(name).frames(labelled=False), target_use(cfg, name))
+            for name in cfg.DATASETS.TARGET
+        ]
+        return cls._from_config(cfg, sets, plain_crop(cfg), 0)
 
     @classmethod
     def _from_config(
-        cls, cfg: CfgNode, frames: list[Frame], crop: RandomCrop, number: int
+        cls, cfg: CfgNode, sets: list[tuple[list[Frame], Use]], crop: RandomCrop, number: int
     ) -> "CropStream":
+        frames: list[Frame] = []
+        uses: dict[str, Use] = {}
+        for own, use in sets:
+            frames += own * use.copies
+            for frame in own:
+                if uses.setdefault(frame.image, use) != use:
+                    raise InputError(f"{frame.image} is in two data sets whose options differ.")
         classes, options = trained_classes(cfg), cfg.DATALOADER
         cached = large_images(frames, options.CACHED_FRAMES)
         seed = (cfg.SEED, number)
-        return cls(frames, classes, crop, seed, options.NUM_WORKERS, cached, options.CROP_POOL)
+        return cls(
+            frames, classes, crop, seed, options.NUM_WORKERS, cached, options.CROP_POOL, uses=uses
+        )
 
     @property
     def recurs(self) -> bool:
         return bool(self.pool_size) and self.sampler is None
 
     def draw(self, position: int) -> Draw:
-        if self.sampler is not None:
-            return self.sampler(position, np.random.default_rng([*self.seed, 2, position]))
-        return Draw(_shuffled(self.seed, position, len(self.frames)))
+        if self.sampler is None:
+            return self._in_epochs(self.seed, position)
+        random = np.random.default_rng([*self.seed, 2, position])
+        while True:  # a sampler knows of the copies of a frame, but not of their chance
+            draw = self.sampler(position, random)
+            if random.random() < self._use_of(self.frames[draw.frame]).chance:
+                return draw
 
     def __getitem__(self, position: int) -> Batch:
         """One crop, without the batch dimension."""
@@ -123,37 +148,72 @@ class CropStream(Dataset[Batch]):
         index = _shuffled(self.seed, position, self.pool_size)
         if index not in self._pool:
             seed = (0, *self.seed[1:])
-            self._pool[index] = self._cut(
-                Draw(_shuffled(seed, index, len(self.frames))), seed, index
-            )
+            self._pool[index] = self._cut(self._in_epochs(seed, index), seed, index)
         return self._pool[index]
 
     def _cut(self, draw: Draw, seed: tuple[int, ...], position: int) -> Batch:
-        frame = self.frames[draw.frame]
+        random = np.random.default_rng([*seed, 1, position])
+        return self.cut(self.frames[draw.frame], random, draw.wanted_class, draw.least_pixels)
+
+    def cut(
+        self,
+        frame: Frame,
+        random: np.random.Generator,
+        wanted_class: int = 0,
+        least_pixels: int = 0,
+    ) -> Batch:
+        """One crop of any frame, without the batch dimension."""
+        crop, view = self._crop_of(frame), self._use_of(frame).view
         read = read_cached if frame.image in self.cached_images else Frame.read
         whole_image, whole_labels = read(frame, self.classes)
         if whole_labels is None:
             whole_labels = np.zeros(whole_image.shape[:2], np.uint8)
-        random = np.random.default_rng([*seed, 1, position])
         for _ in range(_CROP_TRIES):
             replay = copy.deepcopy(random) if self.depth_files else random
-            image, labels = self.crop(whole_image, whole_labels, random)
-            if np.count_nonzero(labels == draw.wanted_class) >= draw.least_pixels:
+            image, labels = crop(whole_image, whole_labels, random)
+            if np.count_nonzero(labels == wanted_class) >= least_pixels:
                 break
         depth = np.zeros(0, np.float32)
         if self.depth_files:
             whole_depth = _read_depth(self.depth_files[frame.image], whole_labels.shape)
-            _, depth = self.crop(whole_image, whole_depth, replay)
+            _, depth = crop(whole_image, whole_depth, replay)
         if self.pasting:
             image, labels = self.pasting(image, labels, self.objects, random)
-        parts = (image.transpose(2, 0, 1), labels, depth)
-        return Batch(*(torch.from_numpy(part.copy()) for part in parts))
+        pixels, indices, centimetres = (
+            torch.from_numpy(part.copy()) for part in (image.transpose(2, 0, 1), labels, depth)
+        )
+        return Batch(pixels, indices, centimetres, (view,) if view else ())
 
-    def batches(self, global_size: int, first_step: int = 0) -> Iterator[Batch]:
-        """This process's share of every batch from `first_step` on."""
+    def _use_of(self, frame: Frame) -> Use:
+        return self.uses.get(frame.image, _PLAIN_USE)
+
+    def _crop_of(self, frame: Frame) -> RandomCrop:
+        return replace(self.crop, short_edge=self._use_of(frame).short_edge or self.crop.short_edge)
+
+    def _in_epochs(self, seed: tuple[int, ...], position: int) -> Draw:
+        if self._epochs is None or self._epochs.frames is not self.frames:  # a method may set them
+            chances = [self._use_of(frame).chance for frame in self.frames]
+            self._epochs = Epochs(self.frames, chances)
+        return Draw(self._epochs.frame_at(seed, position))
+
+    def __getitems__(self, positions: Sequence[int]) -> Batch | InputError:
+        """An error is handed over as it is, as a worker would wrap it in its traceback."""
+        try:
+            return Batch.of([self[position] for position in positions])
+        except InputError as error:
+            return InputError(str(error))
+
+    def batches(
+        self, global_size: int, first_step: int = 0, outlast_signals: bool = False
+    ) -> Generator[Batch]:
+        """This process's share of every batch from `first_step` on.
+
+        Workers that `outlast_signals` end only when the generator is closed.
+        """
         share = global_size // comm.get_world_size()
         starts = itertools.count(first_step * global_size + comm.get_rank() * share, global_size)
-        return self._load((range(start, start + share) for start in starts), _ignore_stop_signals)
+        positions = (range(start, start + share) for start in starts)
+        return self._load(positions, _ignore_stop_signals if outlast_signals else None)
 
     def one_epoch(self, batch_size: int) -> Iterator[Batch]:
         """One crop of each frame, in their order, whatever the sampler."""
@@ -162,20 +222,32 @@ class CropStream(Dataset[Batch]):
 
     def cache_key(self) -> tuple[Any, ...]:
         """Of `one_epoch`."""
-        return frames_key(self.frames), self.classes, self.crop, self.seed, self.pasting
+        crops = [self._crop_of(frame).short_edge for frame in self.frames]
+        return frames_key(self.frames), self.classes, self.crop, crops, self.seed, self.pasting
 
     def _load(
         self, positions: Iterable[Sequence[int]], set_up: Callable[[int], None] | None = None
-    ) -> Iterator[Batch]:
+    ) -> Generator[Batch]:
         loader = DataLoader(
             self,
             batch_sampler=(list(batch) for batch in positions),
             num_workers=self.workers,
+            collate_fn=_unchanged,
             pin_memory=torch.cuda.is_available(),
             worker_init_fn=set_up,
             generator=torch.Generator(),  # or starting a loader would use up a random number
         )
-        return iter(loader)
+        results: Any = iter(loader)
+        try:
+            for result in results:
+                if isinstance(result, InputError):
+                    raise result
+                yield result
+        finally:
+            # torch leaves this to the garbage collector, but a traceback keeps the iterator alive,
+            # and Python would then wait at its exit for workers that ignore its signal.
+            if self.workers:
+                results._shutdown_workers()
 
 
 def labelled_crop(cfg: CfgNode, short_edge: Sequence[int]) -> RandomCrop:
@@ -194,17 +266,15 @@ def plain_crop(cfg: CfgNode) -> RandomCrop:
     return replace(labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TARGET), colour_jitter=0, rotation=0)
 
 
-def _without_mixed(frames: list[Frame], classes: ClassSet) -> list[Frame]:
-    formats = {frame.label_format for frame in frames}
-    unmixed = {own: own and own.without_mixed(classes) for own in formats}
-    return [frame._replace(label_format=unmixed[frame.label_format]) for frame in frames]
-
-
 def _read_depth(path: str, shape: tuple[int, ...]) -> np.ndarray:
     depth = read_sixteen_bits(path, channel=0)
     if depth.shape != shape:
         raise InputError(f"{path}: the depth map's size is not its image's")
     return depth.astype(np.float32)
+
+
+def _unchanged(result: Any) -> Any:
+    return result
 
 
 def _in_order(position: int, random: np.random.Generator) -> Draw:

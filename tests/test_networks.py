@@ -61,7 +61,12 @@ def records():
 def test_follows_detectron2s_contract(config_file, overrides, device):
     cfg = configure(config_file, overrides | {"SOLVER.AMP.ENABLED": True, "MODEL.DEVICE": device})
     model = build_model(cfg)
-    sum(model(records()).values()).backward()
+    batch = records()
+    if size := model.fixed_size:
+        with pytest.raises(InputError, match="would squash"):
+            model(batch)
+        batch = [{"image": 255 * torch.rand(3, *size), "sem_seg": torch.zeros(size).long()}]
+    sum(model(batch).values()).backward()
     # DDP fails on a parameter that wants a gradient and gets none.
     assert [n for n, p in model.named_parameters() if p.requires_grad and p.grad is None] == []
     assert any(p.requires_grad for p in model.backbone.model.parameters()) != cfg.MODEL.TIMM.FROZEN

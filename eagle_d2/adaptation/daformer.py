@@ -74,7 +74,7 @@ class DAFormerTraining(AdaptationMethod):
         source = step.source
         pasted = class_mix_masks(source.labels)
         images = distort_colours(torch.where(pasted[:, None], source.images, step.target.images))
-        probabilities = step.model.probabilities(images, step.model.target_view)
+        probabilities = step.model.probabilities(images, step.target_view)
         errors = surprise(probabilities, torch.where(pasted, source.labels, labels))
         weights = resized_labels(torch.where(pasted, 1, quality), errors)
         return {"loss_mixed": (weights * errors).mean()}

@@ -16,6 +16,6 @@ class MIC(DAFormerTraining):
         images = mask_blocks(
             distort_colours(step.target.images), options.BLOCK, options.MASKED_SHARE
         )
-        errors = surprise(step.model.probabilities(images, step.model.target_view), labels)
+        errors = surprise(step.model.probabilities(images, step.target_view), labels)
         masked = {"loss_masked": options.WEIGHT * quality * errors.mean()}
         return super().pseudo_label_losses(step, labels, quality) | masked

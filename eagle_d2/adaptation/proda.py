@@ -100,9 +100,7 @@ class ProDA(AdaptationMethod):
         self.prototypes = torch.where(counts > 0, moved, prototypes)
 
         strong = mask_blocks(distort_colours(target.images, 0.4), target.images.shape[-1] // 8, 0.1)
-        student = prototype_weights(
-            model.outputs(strong, model.target_view)["features"], prototypes
-        )
+        student = prototype_weights(model.outputs(strong, step.target_view)["features"], prototypes)
         structure = divergence(weights, student) * unpadded(target, weights) / len(prototypes)
         probabilities, valid = step.target_probabilities, labels != IGNORE
         hard = one_hot(labels, len(prototypes)).clamp(min=1e-4)

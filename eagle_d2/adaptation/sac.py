@@ -63,15 +63,14 @@ class SAC(AdaptationMethod):
         windows = random_windows(count, views).to(model.device)
         seen = warp(crops.float().repeat_interleave(views, 0), windows, "border")
         images = seen[:, :3].round().byte()
+        named = [view for view in step.target_view[:count] for _ in range(views)]
         with torch.no_grad():
-            fused = fuse(
-                self.teacher.of(model).probabilities(images, model.target_view), windows, views
-            )
+            fused = fuse(self.teacher.of(model).probabilities(images, named), windows, views)
             self.prior.lerp_(mean_over_processes(fused.mean((0, 2, 3))), 1 - _PRIOR_MOMENTUM)
             labels, weights = weighted_labels(fused, self.prior)
             padding = F.interpolate(seen[:, 3:], labels.shape[1:])[:, 0] < 0.5
             labels = labels.masked_fill(padding, IGNORE)
-        student = model.probabilities(distort_colours(images, 0.4, 0.2), model.target_view)
+        student = model.probabilities(distort_colours(images, 0.4, 0.2), named)
         return {
             "loss_consistency": self.options.WEIGHT * (weights * surprise(student, labels)).mean(),
             "pseudo/kept": (labels != IGNORE).float().mean(),

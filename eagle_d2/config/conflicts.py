@@ -6,7 +6,7 @@ from detectron2.config import CfgNode
 from detectron2.data import DatasetCatalog
 from detectron2.modeling import META_ARCH_REGISTRY
 
-from eagle_d2.classes import ClassSet
+from eagle_d2.classes import ClassSet, name_key
 from eagle_d2.data import scored_classes
 from eagle_d2.networks import EAGLE, FreeSeg
 
@@ -48,7 +48,7 @@ def find_stray_options(cfg: CfgNode) -> Iterator[str]:
 
 def _vocabulary_conflicts(cfg: CfgNode, classes: ClassSet, is_open: bool) -> Iterator[str]:
     unseen, words = cfg.DATASETS.UNSEEN, cfg.TEST.CLASS_WORDS
-    if not set(unseen) < set(classes.scored):
+    if not set(map(name_key, unseen)) < set(map(name_key, classes.scored)):
         yield "DATASETS.UNSEEN must be some, but not all, of DATASETS.CLASSES"
     if words and len(words) != len(classes):
         yield f"TEST.CLASS_WORDS needs one entry for each of: {', '.join(classes.names)}"

@@ -21,7 +21,7 @@ from eagle_d2.runtime import Weights, read_weights
 from eagle_d2.runtime.checkpoint_format import FINAL_NAME
 from eagle_d2.storage import write_text
 
-from .preflight import check_data
+from .data_check import check_data
 from .testing import evaluate
 from .trainer import Trainer
 

@@ -65,7 +65,7 @@ def network_arguments(
         "classes": scored.withholding(
             settings["DATASETS.UNSEEN"], settings["DATASETS.UNSEEN_NAMES_KNOWN"]
         ),
-        "vocabulary": Vocabulary.parse(words, "TEST.CLASS_WORDS")
+        "vocabulary": Vocabulary.parse(words, "TEST.CLASS_WORDS").in_english(scored.names)
         if words
         else Vocabulary.of(scored.names),
         "source_view": settings["DATASETS.SOURCE_VIEW"],

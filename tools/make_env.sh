@@ -5,6 +5,7 @@ set -euo pipefail
 conda=$1 prefix=$2 build=$3
 earlier=build/earlier-env
 recipe=build/environment.yml
+log=build/solve.log
 
 fail() {
   printf 'error: %s\n' "$*" >&2
@@ -35,7 +36,7 @@ put_back() {
 }
 
 case $build in
-  cpu) way_out='See the solver'\''s message above.' ;;
+  cpu) way_out='Check that conda-forge can be reached.' ;;
   cuda) way_out='It needs Linux and an NVIDIA driver for CUDA 12 or later. Update the driver, or run
 `make env BUILD=cpu` to work without the GPU. docs/gpu.md has other ways.' ;;
   *) fail "BUILD is cpu or cuda, not $build." ;;
@@ -43,8 +44,9 @@ esac
 
 write_recipe
 put_back # after a kill
-"$conda" env create --dry-run --yes --quiet --prefix "$PWD/build/trial" --file "$recipe" >/dev/null ||
+"$conda" env create --dry-run --yes --prefix "$PWD/build/trial" --file "$recipe" &>"$log" ||
   fail "No environment with the $build build of torch can be solved here, and nothing was changed.
+The solver's reasons are in $log.
 $way_out"
 
 # An environment works only where it was built, so the earlier one has to step aside.

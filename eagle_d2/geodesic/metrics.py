@@ -43,23 +43,25 @@ class GeodesicFlow:
         self.target_basis = target_basis.detach().to(source_basis.dtype)
         with _no_autocast(source_basis):
             overlap = _coordinates(self.source_basis.mT, self.target_basis)
+            # On the CPU, as the matrix is small and Apple's GPU has no float64.
             source_axes, cosines, target_axes = torch.linalg.svd(
-                overlap.double(), full_matrices=False
+                overlap.cpu().double(), full_matrices=False
             )
-        dtype = overlap.dtype
-        self.angles = cosines.clamp(max=1).acos()  # (..., R), ascending
-        self._axes = (source_axes.to(dtype), target_axes.mT.to(dtype))
+        self.angles = cosines.clamp(max=1).acos()  # (..., R), ascending, on the CPU
+        self._axes = (_like(source_axes, overlap), _like(target_axes.mT, overlap))
         same, cross = _flow_integrals(self.angles[..., None, :])
         even, odd = ((same + cross) / 2).sqrt(), ((same - cross) / 2).sqrt()
         # (..., N, 2R): from coordinates in a basis to the embedding
-        self._source_map = torch.cat([source_axes * even, source_axes * odd], -1).to(dtype)
-        self._target_map = torch.cat([target_axes.mT * even, -target_axes.mT * odd], -1).to(dtype)
+        self._source_map = _like(torch.cat([source_axes * even, source_axes * odd], -1), overlap)
+        self._target_map = _like(
+            torch.cat([target_axes.mT * even, -target_axes.mT * odd], -1), overlap
+        )
 
     def basis_at(self, position: float) -> Tensor:
         """Π(ν) of Eq. 8, (..., D, R): from the source's subspace at 0 to the target's at 1."""
         ends = zip((self.source_basis, self.target_basis), self._axes, strict=True)
         source, target = (basis.to(axes.dtype) @ axes for basis, axes in ends)
-        turns = (self.angles[..., None, :] / math.pi).to(source.dtype)
+        turns = _like(self.angles[..., None, :] / math.pi, source)
         # sin(νω) / sin ω, in a form that is finite at ω = 0
         left, gone = (
             part * (part * turns).sinc() / turns.sinc() for part in (1 - position, position)
@@ -100,6 +102,11 @@ class Euclidean:
             x, y = _unit(x.to(dtype)), _unit(y.to(dtype))
             # Through inner products; the direct mode's gradient takes B x M x D of memory.
             return torch.cdist(x, y, compute_mode="use_mm_for_euclid_dist")
+
+
+def _like(exact: Tensor, other: Tensor) -> Tensor:
+    """Rounded first, so that no float64 reaches the device."""
+    return exact.to(other.dtype).to(other.device)
 
 
 def _coordinates(vectors: Tensor, basis: Tensor) -> Tensor:

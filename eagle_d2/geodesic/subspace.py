@@ -65,9 +65,10 @@ class StreamingPCA:
         self._mean, self._count = mean, total
 
         with torch.autocast(rows.device.type, enabled=False):
-            energies, axes = torch.linalg.eigh((rows @ rows.mT).double())
+            # On the CPU, as the matrix is small and Apple's GPU has no float64.
+            energies, axes = torch.linalg.eigh((rows @ rows.mT).cpu().double())
             # Weaker directions are rounding error, of the Gram matrix or of the centring.
             epsilon = torch.finfo(rows.dtype).eps
-            noise = 30 * epsilon * (energies[-1] + epsilon * total * mean.square().sum())
+            noise = 30 * epsilon * (energies[-1] + epsilon * total * mean.square().sum().cpu())
             kept = min(int((energies > noise).sum()), self._capacity)
-            self._sketch = axes.flip(1)[:, :kept].mT.to(rows.dtype) @ rows
+            self._sketch = axes.flip(1)[:, :kept].mT.to(rows.dtype).to(rows.device) @ rows

@@ -60,8 +60,10 @@ def execute(options: argparse.Namespace) -> int:
         from eagle_d2.runtime import Predictor
         from eagle_d2.runtime.job import FolderJob
         from eagle_d2.runtime.request import Request
+        from eagle_d2.runtime.team import Team, TeamError
 
     reuse_freed_memory()
+    team = Team.join()
     request = Request(
         options.save,
         options.video_frames,
@@ -70,15 +72,19 @@ def execute(options: argparse.Namespace) -> int:
         dict(options.colour),
         options.overwrite,
     )
-    job = FolderJob(options.inputs, options.output, request)
-    if skipped := [str(path) for path in job.footage.skipped]:
+    job = FolderJob(options.inputs, options.output, request, team)
+    if team.rank == 0 and (skipped := [str(path) for path in job.footage.skipped]):
         print(f"Skipping what is no image or video:{bullet_list(skipped, 3)}", file=sys.stderr)
-    predictor = Predictor(options.model, options.scale, dict(options.settings), options.classes)
+    settings = team.placed(dict(options.settings))
+    predictor = Predictor(options.model, options.scale, settings, options.classes)
+    if team.rank > 0:
+        job.assist(predictor)
+        return 0
     try:
         outcome = job.run(predictor)
     except KeyboardInterrupt:
         raise Stopped(f"Stopped. {_GOING_ON}", signal.SIGINT) from None
-    except WriteError as error:
+    except (WriteError, TeamError) as error:
         raise InputError(f"{error}\n{_GOING_ON}") from error
 
     # A map has told its own, before its long run.

@@ -3,6 +3,7 @@
 import csv
 import os
 import shutil
+import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -39,6 +40,8 @@ class OutputFolder:
                     f"Another `predict` is writing to {self.directory}. Wait for it, or choose "
                     "another --output."
                 ) from None
+            for path in self.private.glob("*ids.tif"):  # of a killed job
+                path.unlink()
             self.record = Record(self.private / "record.sqlite")
             held.callback(self.record.close)
             self._held = held.pop_all()
@@ -48,6 +51,10 @@ class OutputFolder:
         self._held.close()
         if not self.record.facts:  # refused before anything was written
             shutil.rmtree(self.private, ignore_errors=True)
+
+    def scratch_map(self) -> Path:
+        """A place of its own for a map's unfinished ids."""
+        return self.private / f"{uuid.uuid4().hex}-ids.tif"
 
     def claim(
         self, shots: Sequence[Shot], request: Request, model: str, identity: str, recipe: str

@@ -11,6 +11,7 @@ from torch import Tensor
 from eagle_d2.classes import IGNORE
 from eagle_d2.media import Box, Source
 from eagle_d2.media.box import Size
+from eagle_d2.networks.devices import CPU
 
 from .resampling import Patch, footprint
 from .scaled import ScaledSource
@@ -42,11 +43,16 @@ class Segmentation:
         steps: Sequence[Step],
         indices: Tensor,
         trim: bool = True,
+        device: torch.device = CPU,
     ) -> None:
-        """`indices` give the class index of each channel. `trim` cuts tiles down to their data."""
-        self.source, self._steps, self._indices = source, steps, indices
-        self._scaled = ScaledSource(source, size)
-        self._field = ProbabilityField(tiling, size, partial(self._scaled.read, trim=trim), network)
+        """`indices` give the class index of each channel. `trim` cuts tiles down to their data.
+
+        Pixels go to the `device` as they are read, and only class indices come back.
+        """
+        self.source, self._steps, self._indices = source, steps, indices.to(device)
+        self._scaled = ScaledSource(source, size, device)
+        read = partial(self._scaled.read, trim=trim)
+        self._field = ProbabilityField(tiling, size, read, network, device)
         side = _PHOTO_PART
         if source.is_map:  # a row of parts waits in memory, at the size that the network sees
             factor = size[0] / source.size[0]
@@ -72,7 +78,10 @@ class Segmentation:
         if (data := Box.around(valid)) is None:
             return None
         ids = np.full(part.size, IGNORE, np.uint8)
-        for band, probabilities in self.probabilities(data.moved(part.top, part.left)):
+        data = data.moved(part.top, part.left)
+        if self._scaled.device != CPU:
+            self._field.prepare(data, self.source.size)
+        for band, probabilities in self.probabilities(data):
             at = band.within(part).slices
             np.copyto(ids[at], top_classes(probabilities, self._indices).numpy(), where=valid[at])
         return Piece(part, ids)

@@ -32,7 +32,7 @@ def frames_across(source: Source, least: float, device: str) -> float:
     network, short_edge = _judge(device)
     count, gained = least, 0.0
     while 2 * (factor := count * short_edge / min(source.size)) <= _LARGEST_FACTOR:
-        if (gain := _gain(source, network, factor)) < _WORTH_A_STEP:
+        if (gain := _gain(source, network, factor, device)) < _WORTH_A_STEP:
             break
         count, gained = 2 * count, gained + gain
     return count if gained >= _WORTH_IN_ALL else least
@@ -46,7 +46,7 @@ def _judge(device: str) -> tuple[TileNetwork, int]:
         return weights.build_network(settings).predict_tiles, settings["INPUT.MIN_SIZE_TEST"]
 
 
-def _gain(source: Source, network: TileNetwork, factor: float) -> float:
+def _gain(source: Source, network: TileNetwork, factor: float, device: str) -> float:
     """Samples are compared in pairs: the middle of one, and that ground at twice the size."""
     size = (round(source.size[0] * factor), round(source.size[1] * factor))
     pairs = []
@@ -55,7 +55,7 @@ def _gain(source: Source, network: TileNetwork, factor: float) -> float:
         window = source.read(read)
         if window is None or (window.valid is not None and window.valid.mean() < 0.9):
             continue
-        pixels = torch.from_numpy(window.pixels).permute(2, 0, 1)
+        pixels = torch.from_numpy(window.pixels).permute(2, 0, 1).to(device)
         patch = Patch(
             pixels.to(torch.float32, memory_format=torch.contiguous_format), read, source.size
         )

@@ -57,12 +57,12 @@ class Entry:
 
 
 class Record:
-    """Changes last once `save` is called."""
+    """Changes last once `save` is called. Threads must take turns with it."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._saved = path, time.monotonic()
         try:
-            self._database = sqlite3.connect(path)
+            self._database = sqlite3.connect(path, check_same_thread=False)
             (version,) = self._database.execute("PRAGMA user_version").fetchone()
             if version == 0:
                 self._database.executescript(_SCHEMA)
@@ -97,21 +97,21 @@ class Record:
         self.drop_parts(entry)
         self._run("DELETE FROM entries WHERE path = ?", json.dumps(entry.path))
 
-    def part(self, entry: Entry, part: object) -> np.ndarray | None:
+    def part(self, stem: str, part: object) -> np.ndarray | None:
         """The flat ids that were kept under that key."""
         query = "SELECT runs FROM parts WHERE stem = ? AND part = ?"
-        if not (found := self._run(query, json.dumps(entry.stem), json.dumps(part))):
+        if not (found := self._run(query, json.dumps(stem), json.dumps(part))):
             return None
         runs = np.frombuffer(zlib.decompress(found[0][0]), "<u4")
         return runs.astype(np.uint8).repeat(runs >> 8)
 
-    def keep_part(self, entry: Entry, part: object, ids: np.ndarray) -> None:
+    def keep_part(self, stem: str, part: object, ids: np.ndarray) -> None:
         """As runs, each a length of 24 bits above an id of 8. No run passes the end of a row."""
         changes = np.ones(ids.shape, bool)
         np.not_equal(ids[:, 1:], ids[:, :-1], out=changes[:, 1:])
         starts = np.flatnonzero(changes)
         runs = (np.diff(starts, append=ids.size) << 8 | ids.ravel()[starts]).astype("<u4")
-        keys = json.dumps(entry.stem), json.dumps(part)
+        keys = json.dumps(stem), json.dumps(part)
         self._run("REPLACE INTO parts VALUES (?, ?, ?)", *keys, zlib.compress(runs.tobytes(), 1))
         if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
             self.save()

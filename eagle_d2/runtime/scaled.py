@@ -26,8 +26,9 @@ class _Cell(NamedTuple):
 
 
 class ScaledSource:
-    def __init__(self, source: Source, size: Size) -> None:
-        self.source, self.size = source, size
+    def __init__(self, source: Source, size: Size, device: torch.device) -> None:
+        self.source, self.size, self.device = source, size, device
+        self._blank = _BLANK.to(device)
         self.bounds = Box.of(source.size)  # what lies outside is not read, and counts as empty
         self._step = rows, columns = source.cell
         if source.is_map:  # an enlarged cell must stay small too
@@ -40,19 +41,21 @@ class ScaledSource:
         cells = [self._cell(at) for at in self._places(footprint(box, self.size, self.source.size))]
         if cells[0] is not None and cells[0].is_whole_picture:
             return Patch(cells[0].share.maps[:, *box.slices], box, self.size)
-        total = torch.zeros(3, *box.size)
+        total = torch.zeros(3, *box.size, device=self.device)
         for share in (cell.share for cell in cells if cell is not None):
             if common := share.box.overlap(box):
                 total[:, *common.within(box).slices] += share.maps[
                     :, *common.within(share.box).slices
                 ]
         if any(cell is None or cell.valid is not None for cell in cells):
-            if (data := Box.around(total.numpy().any(0))) is None:
+            # On a CPU, NumPy's `any` is the faster.
+            filled = total.numpy().any(0) if total.is_cpu else total.any(0).cpu().numpy()
+            if (data := Box.around(filled)) is None:
                 return None
             data = _aligned(data, Box.of(box.size))
             if trim and data.area < _WORTH_TRIMMING * box.area:
                 total, box = total[:, *data.slices], data.moved(box.top, box.left)
-        return Patch(total.add_(_BLANK), box, self.size)
+        return Patch(total.add_(self._blank), box, self.size)
 
     def valid(self, box: Box) -> np.ndarray | None:
         """(h, w) bool, for a box of the source. None if none of its pixels holds data."""
@@ -84,13 +87,14 @@ class ScaledSource:
         window, size = self.source.read(at), self.source.size
         if window is None or not (window.valid is None or window.valid.any()):
             return None
-        pixels = torch.from_numpy(window.pixels).permute(2, 0, 1)
+        pixels = torch.from_numpy(window.pixels).permute(2, 0, 1).to(self.device)
         valid = None if window.valid is None or window.valid.all() else window.valid
         if at.size == size and valid is None:
             return _Cell(Patch.whole(Patch.whole(pixels.float()).resized(self.size)), None, True)
-        offsets = pixels.to(torch.float32, memory_format=torch.contiguous_format).sub_(_BLANK)
+        offsets = pixels.to(torch.float32, memory_format=torch.contiguous_format)
+        offsets -= self._blank
         if valid is not None:
-            offsets *= torch.from_numpy(valid)
+            offsets *= torch.from_numpy(valid).to(self.device)
         box = footprint(at, size, self.size)
         share = Patch(offsets, at, size).resized(self.size, box).half()  # a map holds many
         return _Cell(Patch(share, box, self.size), None if valid is None else np.packbits(valid, 1))

@@ -11,12 +11,11 @@ from torch import Tensor
 
 from eagle_d2.media.box import Box, Size
 
+from .passes import TileNetwork, passes_on
 from .resampling import Patch, footprint
 
-TileNetwork = Callable[[Tensor], Tensor]  # from tiles (B, 3, H, W) to probabilities (B, C, h, w)
 TileReader = Callable[[Box], Patch | None]  # all of the box, the part that holds data, or None
 
-_PIXELS_PER_PASS = 768 * 768
 _BAND_ROWS = 128
 _LARGE_PIXELS = 4096 * 4096
 
@@ -34,9 +33,11 @@ class Tiling:
     def predict(self, image: Tensor, network: TileNetwork, size: Size) -> Iterator[Tensor]:
         """The probabilities of the image (3, H, W) at `size`, as bands (C, rows, width)."""
         whole = Patch.whole(image)
-        field = ProbabilityField(
-            self, whole.size, lambda box: Patch(image[:, *box.slices], box, whole.size), network
-        )
+
+        def read(box: Box) -> Patch:
+            return Patch(image[:, *box.slices], box, whole.size)
+
+        field = ProbabilityField(self, whole.size, read, network, image.device)
         for band in bands(Box.of(size)):
             patch = field.covering(band, size)
             assert patch is not None
@@ -52,8 +53,16 @@ def bands(box: Box) -> Iterator[Box]:
 class ProbabilityField:
     """Runs a tile when a window first needs it. No result depends on the order of the windows."""
 
-    def __init__(self, tiling: Tiling, size: Size, read: TileReader, network: TileNetwork) -> None:
+    def __init__(
+        self,
+        tiling: Tiling,
+        size: Size,
+        read: TileReader,
+        network: TileNetwork,
+        device: torch.device,
+    ) -> None:
         self.size, self._read, self._network = size, read, network
+        self._passes = passes_on(device)
         self._starts = [tiling.starts(length) for length in size]
         self._tile = Box.of(
             (min(tiling.size or size[0], size[0]), min(tiling.size or size[1], size[1]))
@@ -92,6 +101,10 @@ class ProbabilityField:
             total[:, *common.within(window).slices] += part * (rows[:, None] * columns)
         return Patch(total.div_(total.sum(0).clamp(min=1e-12)), window, self.size)
 
+    def prepare(self, box: Box, size: Size) -> None:
+        """Runs all tiles for that box together, which fills larger batches than a row does."""
+        self._run([*itertools.chain(*self._tiles_over(footprint(box, size, self.size)))])
+
     def forget(self, is_done: Callable[[Box], bool]) -> None:
         self._results = {tile: held for tile, held in self._results.items() if not is_done(tile)}
 
@@ -104,18 +117,18 @@ class ProbabilityField:
         )
         return [[self._tile.moved(top, left) for left in lefts] for top in tops]
 
-    def _run(self, row: list[Box]) -> list[tuple[Box, Tensor] | None]:
-        waiting = [tile for tile in row if tile not in self._results]
-        for group in itertools.batched(waiting, max(_PIXELS_PER_PASS // self._tile.area, 1)):
+    def _run(self, wanted: list[Box]) -> list[tuple[Box, Tensor] | None]:
+        waiting = [tile for tile in wanted if tile not in self._results]
+        for group in itertools.batched(waiting, self._passes.batch_size(self._tile.area)):
             self._results |= dict.fromkeys(group)
             images = [(tile, image) for tile in group if (image := self._read(tile)) is not None]
             for _, alike in itertools.groupby(images, lambda pair: pair[1].box.size):
                 tiles, patches = zip(*alike, strict=True)
-                given = self._network(torch.stack([patch.maps for patch in patches])).contiguous()
+                given = self._passes.run(self._network, [patch.maps for patch in patches])
                 given = given.half() if self._is_large else given
                 for index, tile in enumerate(tiles):
                     self._results[tile] = patches[index].box, given[index]
-        return [self._results[tile] for tile in row]
+        return [self._results[tile] for tile in wanted]
 
 
 def _tent(length: int, device: torch.device) -> Tensor:

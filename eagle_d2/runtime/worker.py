@@ -1,28 +1,40 @@
 """Segmenting one photo, map or video into its output files."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from tqdm import tqdm
 
 from eagle_d2.classes import IGNORE
-from eagle_d2.errors import InputError
+from eagle_d2.errors import InputError, WriteError
 from eagle_d2.media import Box, Photo, Source, Window, open_source
 from eagle_d2.media.camera import Camera
 from eagle_d2.media.masks import open_ids
 from eagle_d2.storage import atomic_path
 
 from .areas import Areas, Row
-from .layout import VIDEO, Destination
+from .board import Board, Task
+from .folder import OutputFolder
+from .layout import VIDEO
 from .outputs import OUTPUTS, Legend, PhotoResult, Result, pictures
+from .overlap import Behind, ahead
 from .pipeline import Piece
 from .predictor import Predictor
-from .record import Entry, Record
 from .request import Request
 from .scale import Scale
+from .team import TeamError
+
+if TYPE_CHECKING:
+    from eagle_d2.media.regions import Region
+    from eagle_d2.media.video import VideoFrame
+
+# Of a map, for one process. Tiles on the border of two shares are run twice.
+_FEWEST_PARTS, _MOST_PARTS = 4, 256
 
 
 @dataclass
@@ -32,25 +44,39 @@ class Worker:
     predictor: Predictor
     request: Request
     legend: Legend
-    record: Record
-    scratch: Path
-    entry: Entry
-    to: Destination
+    board: Board
+    folder: OutputFolder
+    task: Task
+    processes: int = 1  # that may share a large map
+    overlaps: bool = False  # reading and writing with the network
+    shows_progress: bool = True
+
+    def __post_init__(self) -> None:
+        self.entry, self.to = self.task.entry, self.task.to
 
     def run(self) -> None:
-        if self.to.shot.is_video:
-            return self._video()
-        with open_source(self.to.shot.path, self.request.bands) as source:
-            regions = self.request.regions.on(source) if self.request.regions else []
-            areas = Areas(source, len(self.legend.classes), regions)
-            if source.is_map:
-                self._map(source, areas, [region.box for region in regions])
+        """Does the task, and tells the board. Only an error in writing is raised."""
+        entry, path = self.entry, str(self.to.shot.path)
+        if self.task.share:
+            self._share()
+            return self.board.finish_share(self.task)
+        if not self.missing_kinds():
+            return self.board.finish(entry, False)
+        try:
+            if self.to.shot.is_video:
+                self._video()
             else:
-                result = PhotoResult(source, self.legend)
-                self._segment(result, areas)
-                self._write(result, self._start_writing())
-            self.entry.pixels = areas.pixel_rows()
-            self.entry.square_metres = areas.square_metre_rows()
+                with self._opened() as (source, regions):
+                    if shares := self._shares(source):
+                        return self.board.split(self.task, shares)
+                    self._picture(source, regions)
+        except (WriteError, TeamError):
+            raise
+        except InputError as error:
+            entry.problem = str(error) if path in str(error) else f"{path}: {error}"
+        else:
+            entry.made, entry.is_outdated = entry.aim, False
+        self.board.finish(entry, True)
 
     def missing_kinds(self) -> list[str]:
         """A finished file's outputs are not written again, as the user may have corrected them."""
@@ -70,12 +96,61 @@ class Worker:
         if entry.is_outdated:
             if entry.done:
                 entry.made = entry.damage = ""
-                self.record.put(entry)
-                self.record.save()
+                self.board.save(entry)
             for path in self.to.all_existing(entry.kinds):
                 path.unlink()
             entry.kinds = self.request.possible_kinds(self.to.shot)
         return self.missing_kinds()
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Source, Sequence["Region"]]]:
+        with ExitStack() as held:
+            source = held.enter_context(open_source(self.to.shot.path, self.request.bands))
+            if source.is_map and self.overlaps:
+                from .read_ahead import ReadAhead  # GDAL takes a moment to load
+
+                source = held.enter_context(ReadAhead(source))
+            yield source, self.request.regions.on(source) if self.request.regions else []
+
+    def _shares(self, source: Source) -> list[tuple[Box, ...]]:
+        """Runs of a large map's parts, if other processes could help with it."""
+        if self.processes == 1 or not source.is_map or self.task.joins or self._ids_path(source):
+            return []
+        scale = self.predictor.scale_of(source)
+        parts = list(self.predictor.segmentation(source, scale).parts())
+        if len(parts) < _FEWEST_PARTS * 2:
+            return []
+        self._announce(source, scale)
+        length = min(max(-(-len(parts) // self.processes), _FEWEST_PARTS), _MOST_PARTS)
+        return list(itertools.batched(parts, length))
+
+    def _share(self) -> None:
+        """Only keeps its parts. Joining them is then the same as going on after a stop."""
+        board, stem = self.board, self.entry.stem
+        try:
+            with self._opened() as (source, regions):
+                areas = Areas(source, len(self.legend.classes), regions)
+                segmentation = self.predictor.segmentation(source, self.predictor.scale_of(source))
+                for part in self._counted(self.task.share, "part"):
+                    if board.part(stem, key := _key(part)) is None and (
+                        piece := segmentation.piece(part, areas.wanted(part))
+                    ):
+                        board.keep_part(stem, key, piece.ids)
+        except (WriteError, TeamError):
+            raise
+        except InputError:
+            pass  # joining comes to the same part, and names its problem
+
+    def _picture(self, source: Source, regions: Sequence["Region"]) -> None:
+        areas = Areas(source, len(self.legend.classes), regions)
+        if source.is_map:
+            self._map(source, areas, [region.box for region in regions])
+        else:
+            result = PhotoResult(source, self.legend)
+            self._segment(result, areas)
+            self._write(result, self._start_writing())
+        self.entry.pixels = areas.pixel_rows()
+        self.entry.square_metres = areas.square_metre_rows()
 
     def _map(self, source: Source, areas: Areas, boxes: Sequence[Box]) -> None:
         from .outputs.geotiff import MapResult, ViewedSource  # GDAL takes a moment to load
@@ -85,7 +160,7 @@ class Worker:
             corners = np.array([*filter(None, map(extent.overlap, boxes))])
             extent = Box(*corners[:, :2].min(0).tolist(), *corners[:, 2:].max(0).tolist())
         with MapResult(
-            ViewedSource(source, extent), self.legend, self.scratch / "ids.tif"
+            ViewedSource(source, extent), self.legend, self.folder.scratch_map()
         ) as result:
             self._segment(result, areas)
             result.finish()
@@ -99,19 +174,23 @@ class Worker:
             raise InputError(f"{path}: is not georeferenced, so --area cannot lie on it.")
         video, kinds = Video(path), self._start_writing()
         rows: list[Row] = []
+
+        def write_frame(frame: "VideoFrame", result: Result) -> None:
+            if write is not None:
+                write(frame._replace(image=pictures.overlay(result)))
+            lacking = [k for k in kinds if k != VIDEO and not to.path(k, frame.number).exists()]
+            self._write(result, lacking, frame.number)
+
         with (
-            writing_video(to.path(VIDEO), video.rate) if VIDEO in kinds else nullcontext() as write
+            writing_video(to.path(VIDEO), video.rate) if VIDEO in kinds else nullcontext() as write,
+            ahead(video) if self.overlaps else nullcontext(video) as frames,
+            Behind(self.overlaps) as behind,
         ):
-            for frame in tqdm(
-                video, path.name, video.frame_count, False, unit="frame", disable=None
-            ):
+            for frame in self._counted(frames, "frame", video.frame_count):
                 result = PhotoResult(Photo(Window(frame.image), str(path), Camera()), self.legend)
                 areas = Areas(result.source, len(self.legend.classes))
                 self._segment(result, areas, frame.number)
-                if write is not None:
-                    write(frame._replace(image=pictures.overlay(result)))
-                lacking = [k for k in kinds if k != VIDEO and not to.path(k, frame.number).exists()]
-                self._write(result, lacking, frame.number)
+                behind.call(write_frame, frame, result)
                 rows += areas.pixel_rows(frame.number)
         self.entry.pixels = rows
         if video.damage:
@@ -119,25 +198,29 @@ class Worker:
 
     def _segment(self, result: Result, areas: Areas, frame: int = 0) -> None:
         """A part that has been written, or was kept by an interrupted job, is not run again."""
-        source, record, entry = result.source, self.record, self.entry
+        source, board, entry = result.source, self.board, self.entry
         keeps = source.is_map or self.to.shot.is_video
         scale = self.predictor.scale_of(source)
         segmentation = self.predictor.segmentation(source, scale)
         parts: Iterable[Box] = list(segmentation.parts())
         if source.is_map:
-            tqdm.write(f"{entry.shown}: {_described(source, scale)}")
-            parts = tqdm(parts, self.to.shot.path.name, leave=False, unit="part", disable=None)
-        with self._written_ids(source, frame) as written:
+            self._announce(source, scale)
+            parts = self._counted(parts, "part")
+        with (
+            self._written_ids(source, frame) as written,
+            Behind(self.overlaps and source.is_map) as behind,
+        ):
             for part in parts:
-                key = [frame, *part]
-                if (ids := written(part) if written else record.part(entry, key)) is not None:
+                key = _key(part, frame)
+                if (ids := written(part) if written else board.part(entry.stem, key)) is not None:
                     if ids.min() < IGNORE:
+                        behind.wait()
                         result.restore(restored := Piece(part, ids.reshape(part.size)))
                         areas.add(restored)
                 elif (piece := segmentation.piece(part, areas.wanted(part))) is not None:
                     if keeps:
-                        record.keep_part(entry, key, piece.ids)
-                    result.add(piece)
+                        board.keep_part(entry.stem, key, piece.ids)
+                    behind.call(result.add, piece)
                     areas.add(piece)
         entry.scale = _described(source, scale)
 
@@ -146,17 +229,33 @@ class Worker:
         self, source: Source, frame: int
     ) -> Iterator[Callable[[Box], np.ndarray] | None]:
         """A finished file's further outputs follow its ids, with any corrections of the user's."""
-        path = self.to.path("_geotiff" if source.is_map else "ids", frame)
-        if self.entry.is_outdated or not path.exists():
+        if (path := self._ids_path(source, frame)) is None:
             yield None
             return
         with open_ids(path, source.size, len(self.legend.classes)) as read:
             yield read
 
+    def _ids_path(self, source: Source, frame: int = 0) -> Path | None:
+        """Of the ids that an earlier job wrote, if they still hold."""
+        path = self.to.path("_geotiff" if source.is_map else "ids", frame)
+        return None if self.entry.is_outdated or not path.exists() else path
+
+    def _announce(self, source: Source, scale: Scale) -> None:
+        if not self.task.joins:
+            tqdm.write(f"{self.entry.shown}: {_described(source, scale)}")
+
+    def _counted[T](self, items: Iterable[T], unit: str, total: int | None = None) -> Iterable[T]:
+        hidden = None if self.shows_progress else True
+        return tqdm(items, self.to.shot.path.name, total, False, unit=unit, disable=hidden)
+
     def _write(self, result: Result, kinds: Sequence[str], frame: int = 0) -> None:
         for kind in kinds:
             with atomic_path(self.to.path(kind, frame)) as partial:
                 OUTPUTS[kind].write(result, partial)
+
+
+def _key(part: Box, frame: int = 0) -> list[int]:
+    return [frame, *part]
 
 
 def _described(source: Source, scale: Scale) -> str:

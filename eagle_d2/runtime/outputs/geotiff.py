@@ -17,6 +17,7 @@ from eagle_d2.media.box import Size
 from eagle_d2.media.rasters import GDAL_ERRORS, gdal_settings, open_dataset
 
 from ..pipeline import Piece
+from ..wrapped_source import WrappedSource
 from .result import Legend, Result, fitted, shrunk, shrunk_picture
 
 _BLOCK = 512
@@ -24,24 +25,16 @@ _OVERVIEW_PART = (4 * _BLOCK, 4 * _BLOCK)
 _VIEW_EDGE = 4096
 
 
-class ViewedSource(Source):
+class ViewedSource(WrappedSource):
     """Keeps a reduced picture of all that is read from a map, so that none is read again for it."""
 
     def __init__(self, source: Source, extent: Box) -> None:
         """`extent` is the part to show."""
-        self._source, self._extent = source, extent
-        self.name, self.size = source.name, source.size
-        self.place, self.camera = source.place, source.camera
+        super().__init__(source)
+        self._extent = extent
         self._view: Size = fitted(extent.size, _VIEW_EDGE)
         self.picture = np.full((*self._view, 3), 255, np.uint8)
         self._seen: set[Box] = set()
-
-    def notes(self) -> list[str]:
-        return self._source.notes()
-
-    @property
-    def cell(self) -> Size:
-        return self._source.cell
 
     def read(self, box: Box) -> Window | None:
         window = self._source.read(box)

@@ -4,7 +4,7 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 # `make env BUILD=cpu` takes the CPU build on a machine that has a GPU.
 BUILD ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),cuda,cpu)
 
-.PHONY: env benchmark demo test test-install lint
+.PHONY: env benchmark demo gpu test test-install lint
 
 env: $(ENV)/.ready
 
@@ -14,6 +14,9 @@ $(ENV)/.ready: environment.yml
 
 benchmark: env
 	"$(PYTHON)" -m benchmarks
+
+gpu: env
+	"$(PYTHON)" -m benchmarks --gpu --output output/gpu.json
 
 demo: env
 	"$(PYTHON)" tools/train_net.py --config-file configs/demo/eagle.yaml --resume

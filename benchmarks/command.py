@@ -19,9 +19,13 @@ class Run(NamedTuple):
     file_seconds: float  # of reading and writing a map; 0 unless asked for
 
 
-def run_predict(arguments: Sequence[object], output: Path, time_files: bool = False) -> Run:
+def run_predict(
+    arguments: Sequence[object], output: Path, time_files: bool = False, processes: int = 1
+) -> Run:
     shutil.rmtree(output, ignore_errors=True)
-    words = [sys.executable, "-m", __name__, time_files, "predict", *arguments, "--output", output]
+    torchrun = ["-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--nproc-per-node"]
+    launcher = [sys.executable, *([*torchrun, processes] if processes > 1 else [])]
+    words = [*launcher, "-m", __name__, time_files, "predict", *arguments, "--output", output]
     started = time.perf_counter()
     printed = subprocess.run([*map(str, words)], check=True, stdout=subprocess.PIPE).stdout
     return Run(time.perf_counter() - started, *json.loads(printed.splitlines()[-1]))

@@ -1,6 +1,7 @@
 """Configs and frames for the benchmarks. The frames come from the demo town."""
 
 import tempfile
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from detectron2.config import CfgNode
 from eagle_d2.classes import ClassSet
 from eagle_d2.config import load_config
 from eagle_d2.data import Batch, town
+from eagle_d2.data.augmentation import resize
+from eagle_d2.media.video import VideoFrame, writing_video
 
 from .harness import DEVICE
 
@@ -30,6 +33,17 @@ def benchmark_config(name: str, overrides: dict[str, object]) -> CfgNode:
 def town_frame(seed: int, height: int, width: int) -> town.Rendering:
     camera = town.Camera((0, -25, 25), 10 * seed, 45, 60, height, width)
     return town.render(town.Town(seed), camera)
+
+
+def scaled_town_frame(height: int, width: int) -> np.ndarray:
+    return resize(town_frame(0, 540, 960).image, (width, height))
+
+
+def write_town_video(path: Path, count: int) -> None:
+    frame = scaled_town_frame(540, 960)
+    with writing_video(path, Fraction(25)) as write:
+        for index in range(count):
+            write(VideoFrame(np.roll(frame, 3 * index, 1), Fraction(index, 25)))
 
 
 def town_batch(count: int, height: int, width: int, first_seed: int = 0) -> Batch:

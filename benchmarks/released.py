@@ -3,20 +3,16 @@
 import itertools
 import tempfile
 from collections.abc import Iterator
-from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
-from eagle_d2.data.augmentation import resize
-from eagle_d2.media.video import VideoFrame, writing_video
 from eagle_d2.runtime import Predictor
 
 from .command import run_predict
 from .harness import Job, Row, race
-from .inputs import town_frame
+from .inputs import scaled_town_frame, write_town_video
 
 _NOUNS = (
     "street", "house", "van", "hedge", "field", "pool", "boat", "tent", "bridge", "wall", "bench",
@@ -25,7 +21,7 @@ _NOUNS = (
 
 
 def predicting(model: str, height: int, width: int) -> Job:
-    return partial(Predictor(model), _frame(height, width))
+    return partial(Predictor(model), scaled_town_frame(height, width))
 
 
 def predictor() -> Iterator[Row]:
@@ -74,7 +70,7 @@ def _naming(count: int) -> Job:
         for noun in _NOUNS
     )
     predictor = Predictor(classes=[*itertools.islice(names, count - 1), "other"])
-    return partial(predictor, _frame(540, 960))
+    return partial(predictor, scaled_town_frame(540, 960))
 
 
 def command() -> Iterator[Row]:
@@ -83,12 +79,9 @@ def command() -> Iterator[Row]:
         folder = Path(directory)
         sizes = {"960x540": (540, 960), "4K": (2160, 3840), "100 MP": (8736, 11648)}
         for name, size in sizes.items():
-            Image.fromarray(_frame(*size)).save(folder / f"{name}.jpg")
-        frame = _frame(540, 960)
+            Image.fromarray(scaled_town_frame(*size)).save(folder / f"{name}.jpg")
         for count in (100, 1000):
-            with writing_video(folder / f"{count} frames.mp4", Fraction(25)) as write:
-                for index in range(count):
-                    write(VideoFrame(np.roll(frame, 3 * index, 1), Fraction(index, 25)))
+            write_town_video(folder / f"{count} frames.mp4", count)
         for file, model, options, gigabytes in (
             ("960x540.jpg", "fast", [], 2),
             ("960x540.jpg", "best", [], 4),
@@ -105,7 +98,3 @@ def command() -> Iterator[Row]:
             measured = {"seconds": seconds, "gigabytes": peak}
             ours = f"{seconds:.1f} s, {peak:.2f} GB"
             yield Row(title, ours, "", "", f"{gigabytes} GB", peak < gigabytes, measured)
-
-
-def _frame(height: int, width: int) -> np.ndarray:
-    return resize(town_frame(0, 540, 960).image, (width, height))

@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import shapely
 import torch
 
 from eagle_d2.cli import main
@@ -95,13 +96,13 @@ def together(colour_model, tmp_path):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([f"{__package__}.conftest", __name__])
 
-    def call(source, mishaps=(None, None), second_options=(), waits=True):
+    def call(source, mishaps=(None, None), options=(), second_options=(), waits=True):
         shared = LOOPBACK | {"MASTER_PORT": free_port(), "TORCHELASTIC_RUN_ID": "test"}
         words = ["predict", source, "--output", tmp_path / "out", "--model", colour_model, *ON_CPU]
         team = []
-        for rank, options in enumerate([(), second_options]):
+        for rank, own in enumerate([(), second_options]):
             environment = shared | {"WORLD_SIZE": "2", "RANK": str(rank), "LOCAL_RANK": str(rank)}
-            arguments = environment, [*words, *options], tmp_path, mishaps[rank], waits
+            arguments = environment, [*words, *options, *own], tmp_path, mishaps[rank], waits
             team.append(context.Process(target=process, args=arguments))
             team[-1].start()
         for member in team:
@@ -157,6 +158,20 @@ def test_both_work_and_nothing_is_done_twice(predict, together, footage, pieces,
     assert set(ranks := pieces()) == {"0", "1"} and len(ranks) == count
     assert contents(tmp_path / "out") == contents(tmp_path / "alone")
     assert together(footage / name) == ([0, 0], "") and not pieces()
+
+
+def test_a_shared_map_shows_as_much_around_its_areas(predict, together, pieces, tmp_path):
+    source = write_map(
+        tmp_path / "map.tif", noise(0, 64, 4096).astype(np.uint8), 4326, (0, 0), 1e-6, tiled=True
+    )
+    # The first ends where the tiles, but not the parts, reach the file's next cell.
+    plots = [shapely.box(left / 1e6, -6e-5, (left + 99) / 1e6, 0) for left in (920, 3900)]
+    (area := tmp_path / "plots.geojson").write_text(shapely.to_geojson(shapely.MultiPolygon(plots)))
+    options = ["--area", area, "--set", "TEST.TILE_SIZE", 300]
+    assert predict(source, *options, *ON_CPU, output="alone") == 0
+    pieces()
+    assert together(source, options=options) == ([0, 0], "")
+    assert contents(tmp_path / "out") == contents(tmp_path / "alone")
 
 
 def test_bad_files_are_named_once_and_the_rest_is_finished(

@@ -86,6 +86,15 @@ class Segmentation:
             np.copyto(ids[at], top_classes(probabilities, self._indices).numpy(), where=valid[at])
         return Piece(part, ids)
 
+    def cells_read_for(self, piece: Piece) -> Iterator[Box]:
+        """The windows of the source that making this piece takes."""
+        part, size = piece.box, self.source.size
+        self._forget_all_before(part)
+        yield from self._scaled.places(part)
+        if (data := Box.around(piece.ids != IGNORE)) is not None:
+            for tile in self._field.tiles_for(data.moved(part.top, part.left), size):
+                yield from self._scaled.places(footprint(tile, self._field.size, size))
+
     def probabilities(self, box: Box) -> Iterator[tuple[Box, Tensor]]:
         """Band by band, (C, rows, width) at the source's resolution. Empty bands are left out."""
         size = self.source.size

@@ -38,7 +38,7 @@ class ScaledSource:
 
     def read(self, box: Box, trim: bool = False) -> Patch | None:
         """RGB from 0 to 255, or None without data. With `trim`, it may be less than the box."""
-        cells = [self._cell(at) for at in self._places(footprint(box, self.size, self.source.size))]
+        cells = [self._cell(at) for at in self.places(footprint(box, self.size, self.source.size))]
         if cells[0] is not None and cells[0].is_whole_picture:
             return Patch(cells[0].share.maps[:, *box.slices], box, self.size)
         total = torch.zeros(3, *box.size, device=self.device)
@@ -59,7 +59,7 @@ class ScaledSource:
 
     def valid(self, box: Box) -> np.ndarray | None:
         """(h, w) bool, for a box of the source. None if none of its pixels holds data."""
-        cells = {at: cell for at in self._places(box) if (cell := self._cell(at)) is not None}
+        cells = {at: cell for at in self.places(box) if (cell := self._cell(at)) is not None}
         if not cells:
             return None
         valid = np.zeros(box.size, bool)
@@ -75,7 +75,8 @@ class ScaledSource:
         """Frees the cells whose box in the source is done with."""
         self._cells = {at: cell for at, cell in self._cells.items() if not is_done(at)}
 
-    def _places(self, box: Box) -> list[Box]:
+    def places(self, box: Box) -> list[Box]:
+        """The cells that a box of the source touches."""
         return list(box.cells(self._step, self.bounds))
 
     def _cell(self, at: Box) -> _Cell | None:

@@ -103,7 +103,10 @@ class ProbabilityField:
 
     def prepare(self, box: Box, size: Size) -> None:
         """Runs all tiles for that box together, which fills larger batches than a row does."""
-        self._run([*itertools.chain(*self._tiles_over(footprint(box, size, self.size)))])
+        self._run(self.tiles_for(box, size))
+
+    def tiles_for(self, box: Box, size: Size) -> list[Box]:
+        return [*itertools.chain(*self._tiles_over(footprint(box, size, self.size)))]
 
     def forget(self, is_done: Callable[[Box], bool]) -> None:
         self._results = {tile: held for tile, held in self._results.items() if not is_done(tile)}

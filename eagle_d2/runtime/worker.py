@@ -215,7 +215,8 @@ class Worker:
                 if (ids := written(part) if written else board.part(entry.stem, key)) is not None:
                     if ids.min() < IGNORE:
                         behind.wait()
-                        result.restore(restored := Piece(part, ids.reshape(part.size)))
+                        restored = Piece(part, ids.reshape(part.size))
+                        result.restore(restored, segmentation.cells_read_for(restored))
                         areas.add(restored)
                 elif (piece := segmentation.piece(part, areas.wanted(part))) is not None:
                     if keeps:

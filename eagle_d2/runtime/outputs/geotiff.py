@@ -1,7 +1,7 @@
 """A map's result: a tiled, compressed GeoTIFF with overviews, written window by window."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -51,9 +51,9 @@ class ViewedSource(WrappedSource):
         self._seen.add(box)
         return window
 
-    def show(self, box: Box) -> None:
+    def show(self, cells: Iterable[Box]) -> None:
         """For a part that was finished by an earlier run, and so is not read for the network."""
-        for cell in box.cells(self.cell, Box.of(self.size)):
+        for cell in cells:
             if cell not in self._seen:
                 self.read(cell)
 
@@ -103,8 +103,8 @@ class MapResult(Result):
                 piece.ids[own.slices], reduced.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT
             )
 
-    def restore(self, piece: Piece) -> None:
-        self.source.show(piece.box)
+    def restore(self, piece: Piece, cells: Iterable[Box]) -> None:
+        self.source.show(cells)
         self.add(piece)
 
     def finish(self) -> None:

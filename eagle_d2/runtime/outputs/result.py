@@ -1,6 +1,7 @@
 """The class indices of one picture, as outputs read them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,8 +35,8 @@ class Result(ABC):
     @abstractmethod
     def add(self, piece: Piece) -> None: ...
 
-    def restore(self, piece: Piece) -> None:
-        """As `add`, for a piece that an earlier run finished."""
+    def restore(self, piece: Piece, cells: Iterable[Box]) -> None:
+        """As `add`, for a piece that another run made from those cells of the source."""
         self.add(piece)
 
     @abstractmethod

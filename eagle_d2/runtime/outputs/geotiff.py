@@ -1,7 +1,7 @@
 """A map's result: a tiled, compressed GeoTIFF with overviews, written window by window."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from eagle_d2.media.box import Size
 from eagle_d2.media.rasters import GDAL_ERRORS, gdal_settings, open_dataset
 
 from ..pipeline import Piece
+from ..wrapped_source import WrappedSource
 from .result import Legend, Result, fitted, shrunk, shrunk_picture
 
 _BLOCK = 512
@@ -24,24 +25,16 @@ _OVERVIEW_PART = (4 * _BLOCK, 4 * _BLOCK)
 _VIEW_EDGE = 4096
 
 
-class ViewedSource(Source):
+class ViewedSource(WrappedSource):
     """Keeps a reduced picture of all that is read from a map, so that none is read again for it."""
 
     def __init__(self, source: Source, extent: Box) -> None:
         """`extent` is the part to show."""
-        self._source, self._extent = source, extent
-        self.name, self.size = source.name, source.size
-        self.place, self.camera = source.place, source.camera
+        super().__init__(source)
+        self._extent = extent
         self._view: Size = fitted(extent.size, _VIEW_EDGE)
         self.picture = np.full((*self._view, 3), 255, np.uint8)
         self._seen: set[Box] = set()
-
-    def notes(self) -> list[str]:
-        return self._source.notes()
-
-    @property
-    def cell(self) -> Size:
-        return self._source.cell
 
     def read(self, box: Box) -> Window | None:
         window = self._source.read(box)
@@ -58,9 +51,9 @@ class ViewedSource(Source):
         self._seen.add(box)
         return window
 
-    def show(self, box: Box) -> None:
+    def show(self, cells: Iterable[Box]) -> None:
         """For a part that was finished by an earlier run, and so is not read for the network."""
-        for cell in box.cells(self.cell, Box.of(self.size)):
+        for cell in cells:
             if cell not in self._seen:
                 self.read(cell)
 
@@ -110,8 +103,8 @@ class MapResult(Result):
                 piece.ids[own.slices], reduced.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT
             )
 
-    def restore(self, piece: Piece) -> None:
-        self.source.show(piece.box)
+    def restore(self, piece: Piece, cells: Iterable[Box]) -> None:
+        self.source.show(cells)
         self.add(piece)
 
     def finish(self) -> None:

@@ -1,4 +1,4 @@
-# `make env` builds this, with the cpu or cuda builds of detectron2 and pytorch.
+# `make env` builds this, with the cpu or the cuda build of pytorch.
 name: eagle_d2
 channels:
   - conda-forge

@@ -127,7 +127,9 @@ class Predictor:
         trim, engine = self.network.fixed_size is None, self.engine
         if source.place is not None and source.place.transform.determinant > 0:
             engine = partial(_upside_down, engine)  # its rows run northwards
-        return Segmentation(source, scale.size, tiling, engine, self.steps, self.indices, trim)
+        return Segmentation(
+            source, scale.size, tiling, engine, self.steps, self.indices, trim, self.network.device
+        )
 
     def fingerprint(self) -> str:
         """The same for two predictors whose masks mean the same, on whatever machine."""

@@ -1,27 +1,33 @@
-# The most accurate masks without drone labels, sized for two CPU cores.
-_BASE_: ../Base-Best.yaml
+# The most accurate masks without drone labels, for any site. Train teacher.yaml first.
+_BASE_: self_trained.yaml
 MODEL:
-  TIMM:
-    CACHE_FEATURES: True  # 1.2 MB a crop
+  DETAIL_NET:
+    CONTEXT_BLOCKS: 2
+    DROPOUT: 0.3
+    CLASS_BALANCE: 0.0  # it would make cars and people grow beyond the teacher's outlines
+    DICE_WEIGHT: 1.0
 DATASETS:
-  TRAIN: [kitti_semantics_train, camvid_train, camvid_val, camvid_test, bdd100k_train, bdd100k_val]
-  TRAIN_OPTIONS:  # CamVid has no terrain
-    - {NAME: kitti_semantics_train, WEIGHT: 5}
-    - {NAME: bdd100k_train, WEIGHT: 3}
-    - {NAME: bdd100k_val, WEIGHT: 3}
-  TARGET: [uavid_small_train, uavid_small_unlabelled]
-  TEST: [uavid_small_dev]
+  TARGET: [drone_pool_varied, drone_pool_flights, uavid_small_train, uavid_small_unlabelled]
+  TARGET_OPTIONS:
+    - {NAME: drone_pool_flights, WEIGHT: 0.35}
+    - {NAME: uavid_small_train, WEIGHT: 0.125}
+    - {NAME: uavid_small_unlabelled, WEIGHT: 0.125}
+ADAPTATION:
+  METHODS: [Distillation]
+  DISTILLATION:
+    TEACHER: output/street_to_uavid/teacher
+    FRAMES: 114
 INPUT:
-  # Street frames shrink and drone frames grow, until their cars are about one size.
   CROP:
-    SIZE: [224, 224]
-  MIN_SIZE_TRAIN: [150, 400]
-  MIN_SIZE_TARGET: [900, 1400]
+    SIZE: [336, 336]
+  MIN_SIZE_TRAIN: [200, 560]
+  MIN_SIZE_TARGET: [500, 1500]
+  COLOUR_JITTER: 0.4
+  MIN_SIZE_TEST: 906  # a 16:9 frame then takes 5 by 3 tiles
 DATALOADER:
-  CROP_POOL: 1200
-  NUM_WORKERS: 0
+  CROP_POOL: 1400
 SOLVER:
-  IMS_PER_BATCH: 8
-  MAX_ITER: 3000
-  CHECKPOINT_PERIOD: 1000
+  IMS_PER_BATCH: 4
+  BASE_LR: 0.0015
+  MAX_ITER: 4000
 OUTPUT_DIR: output/street_to_uavid/best

@@ -1,4 +1,4 @@
-# The ceiling of best.yaml: the same network and steps, trained on drone labels.
+# The ceiling of self_trained.yaml: the same network and steps, trained on drone labels.
 _BASE_: best_source_only.yaml
 DATASETS:
   TRAIN: [uavid_small_train]

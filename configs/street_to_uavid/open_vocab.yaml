@@ -1,5 +1,5 @@
-# The recipe of best.yaml. At test time, frozen CLIP shares its classes out among any words.
-_BASE_: best.yaml
+# The recipe of self_trained.yaml. At test time, frozen CLIP shares its classes out among any words.
+_BASE_: self_trained.yaml
 MODEL:
   META_ARCHITECTURE: OpenDetailNet
 INPUT:

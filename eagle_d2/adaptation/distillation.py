@@ -17,7 +17,6 @@ from eagle_d2.errors import InputError
 from eagle_d2.modeling import Segmenter
 from eagle_d2.runtime import Predictor, read_weights
 from eagle_d2.runtime.scale import AS_FRAME
-from eagle_d2.spacing import evenly_spaced
 from eagle_d2.storage import atomic_path, cached_folder, checksum, files_digest
 
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
@@ -77,7 +76,9 @@ class Distillation(AdaptationMethod):
         self._crop = labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TARGET)
 
     def prepare(self, model: Segmenter, source: CropStream, target: CropStream) -> None:
-        images = [frame.image for frame in evenly_spaced(target.frames, self.options.FRAMES)]
+        if self.options.FRAMES:
+            target.thin_to(self.options.FRAMES)
+        images = [frame.image for frame in target.frames]
         masks = computed_once(lambda: self._teacher.masks(images))
         label_format = LabelFormat.from_names(model.classes.names, ignored=[IGNORE])
         target.frames = [

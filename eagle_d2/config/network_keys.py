@@ -34,6 +34,7 @@ def add_network_keys(cfg: CfgNode) -> None:
     detail = cfg.MODEL.DETAIL_NET = CfgNode()
     detail.HIDDEN_DIM = 256
     detail.DETAIL_DIM = 32  # 0 leaves the detail branch out
+    detail.CONTEXT_BLOCKS = 0  # of 3x3 convolutions among the cells
     detail.DROPOUT = 0.0  # of the backbone's channels
     detail.CLASS_BALANCE = 0.15  # a class weighs its share of the batch to the minus this power
     detail.DICE_WEIGHT = 1.0

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import signal
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -18,6 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 from eagle_d2.classes import IGNORE, ClassSet
 from eagle_d2.errors import InputError
 from eagle_d2.media.photos import read_sixteen_bits
+from eagle_d2.spacing import evenly_spaced
 
 from .augmentation import RandomCrop
 from .catalog import get_dataset, without_mixed
@@ -140,6 +142,14 @@ class CropStream(Dataset[Batch]):
             draw = self.sampler(position, random)
             if random.random() < self._use_of(self.frames[draw.frame]).chance:
                 return draw
+
+    def thin_to(self, count: int) -> None:
+        """Keeps at most `count` frames. The weights choose them, and then count no more."""
+        weights: dict[Frame, float] = defaultdict(float)
+        for frame in self.frames:
+            weights[frame] += self._use_of(frame).chance
+        self.frames = evenly_spaced(list(weights), count, list(weights.values()))
+        self.uses = {image: replace(use, weight=1) for image, use in self.uses.items()}
 
     def __getitem__(self, position: int) -> Batch:
         """One crop, without the batch dimension."""

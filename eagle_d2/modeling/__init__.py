@@ -3,6 +3,7 @@
 from .backbones import ClipBackbone, MiT, TimmBackbone, TimmStages
 from .meta_arch import (
     EAGLE,
+    AdvisedNet,
     DAFormer,
     DeepLabV2,
     DenseCLIP,
@@ -17,6 +18,7 @@ from .weights_url import WeightsHandler
 
 __all__ = [
     "EAGLE",
+    "AdvisedNet",
     "ClipBackbone",
     "DAFormer",
     "DeepLabV2",

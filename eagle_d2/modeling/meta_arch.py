@@ -33,6 +33,11 @@ class OpenDetailNet(Segmenter, networks.OpenDetailNet):
 
 
 @META_ARCH_REGISTRY.register()
+class AdvisedNet(Segmenter, networks.AdvisedNet):
+    """Reads MODEL.DETAIL_NET, and the CLIP and the templates of MODEL.PROMPTS."""
+
+
+@META_ARCH_REGISTRY.register()
 class DeepLabV2(Segmenter, networks.DeepLabV2):
     """Reads MODEL.DEEPLAB."""
 

@@ -1,5 +1,6 @@
 """Networks as plain modules with keyword constructors. They need no Detectron2 and no config."""
 
+from .advised import AdvisedNet
 from .daformer import DAFormer
 from .deeplab import DeepLabV2
 from .dense_clip import DenseCLIP
@@ -13,6 +14,7 @@ from .zero_shot_clip import ZeroShotCLIP
 
 __all__ = [
     "EAGLE",
+    "AdvisedNet",
     "DAFormer",
     "DeepLabV2",
     "DenseCLIP",

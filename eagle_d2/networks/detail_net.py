@@ -43,6 +43,24 @@ class DetailBranch(nn.Module):
         return self.classifier(features)
 
 
+class ContextBlock(nn.Sequential):
+    """Lets each cell hear its neighbours, so that one region gets one class."""
+
+    def __init__(self, channels: int) -> None:
+        narrow = max(3 * channels // 8, 1)
+        super().__init__(
+            nn.GELU(),
+            nn.Conv2d(channels, narrow, 1),
+            nn.GELU(),
+            nn.Conv2d(narrow, narrow, 3, 1, 1),
+            nn.GELU(),
+            nn.Conv2d(narrow, channels, 1),
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)
+
+
 class DetailNet(Network):
     def __init__(
         self,
@@ -50,6 +68,7 @@ class DetailNet(Network):
         backbone: Backbone,
         hidden_dim: int = 256,
         detail_dim: int = 32,
+        context_blocks: int = 0,
         dropout: float = 0,
         class_balance: float = 0.15,
         dice_weight: float = 1,
@@ -62,6 +81,7 @@ class DetailNet(Network):
             nn.Conv2d(shape.channels, hidden_dim, 1)
             for shape in self.backbone.output_shape().values()
         )
+        self.context = nn.Sequential(*(ContextBlock(hidden_dim) for _ in range(context_blocks)))
         self.classifier = nn.Conv2d(hidden_dim, len(self.classes), 1)
         self.detail = None
         if detail_dim:
@@ -76,7 +96,7 @@ class DetailNet(Network):
         )
         for level in reversed(finer):
             hidden = level + F.interpolate(hidden, level.shape[-2:], mode="bilinear")
-        hidden = F.gelu(hidden)
+        hidden = F.gelu(self.context(hidden))
         logits = _enlarged(self.classifier(hidden).float().contiguous())
         if self.detail is not None:
             logits = logits + self.detail(self.backbone.normalise(images), hidden)

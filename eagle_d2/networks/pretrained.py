@@ -13,12 +13,15 @@ from eagle_d2.errors import InputError
 
 
 @contextmanager
-def fetching_weights(name: str, config_key: str, kind: str = "file") -> Iterator[None]:
+def fetching_weights(name: str, config_key: str = "", kind: str = "file") -> Iterator[None]:
+    """`config_key` is the setting that can name a downloaded `kind`, if there is one."""
+    way_in = f"set {config_key} to the {kind}" if config_key else "copy Hugging Face's cache here"
     try:
         yield
     except pickle.UnpicklingError as error:
         raise InputError(
-            f"{config_key}: the file is damaged, or holds Python objects that could run code."
+            f"{config_key or name}: the file is damaged, or holds Python objects that could run "
+            "code."
         ) from error
     except InputError:
         raise
@@ -26,8 +29,7 @@ def fetching_weights(name: str, config_key: str, kind: str = "file") -> Iterator
         cause = " ".join(str(error).split()) or type(error).__name__
         raise InputError(
             f"The weights of {name} could not be loaded ({cause}). Try again or, without access "
-            f"to huggingface.co, download {name} from there on another machine, and set "
-            f"{config_key} to the {kind}."
+            f"to huggingface.co, download {name} from there on another machine, and {way_in}."
         ) from error
 
 

@@ -24,6 +24,7 @@ _NETWORKS: dict[type[Network], tuple[str, ...]] = {
     networks.FreeSeg: ("MASK_FORMER", "FREESEG"),
     networks.EAGLE: ("MASK_FORMER",),
     networks.OpenDetailNet: ("DETAIL_NET",),
+    networks.AdvisedNet: ("DETAIL_NET",),
     networks.DetailNet: ("DETAIL_NET",),
     networks.DeepLabV2: ("DEEPLAB",),
     networks.DAFormer: ("DAFORMER",),
@@ -80,7 +81,8 @@ def network_arguments(
         return arguments
     for section in _NETWORKS[kind]:
         arguments |= _section(settings, section)
-    if kind.open_vocabulary or (kind is networks.EAGLE and settings["MODEL.PROMPTS.ENABLED"]):
+    prompted = kind is networks.EAGLE and settings["MODEL.PROMPTS.ENABLED"]
+    if prompted or kind.open_vocabulary or kind is networks.AdvisedNet:
         arguments["wording"] = build_wording(settings)
     if issubclass(kind, networks.EAGLE):
         arguments["criterion"] = MaskCriterion(*(arguments.pop(key) for key in _LOSS_KEYS))

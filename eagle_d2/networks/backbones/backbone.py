@@ -27,6 +27,7 @@ class Backbone(nn.Module, ABC):
     model: Any  # the part that has published weights
     fixed_size: tuple[int, int] | None = None  # the only (height, width) that it can take
     learns_levels = False  # whether new layers, not the published ones, give its maps
+    block_channels = 0  # of the last block, where several blocks make up one map
 
     def __init__(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
         """The statistics are of the model's training images, from 0 to 1."""

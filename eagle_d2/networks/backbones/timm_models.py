@@ -58,6 +58,7 @@ class TimmStages(Backbone):
         self._channels_last = str(getattr(model, "output_fmt", "")).endswith("NHWC")
         self._plain = len(set(strides)) == 1 and not output_stride
         if self._plain:
+            self.block_channels = channels[-1]
             channels, strides = [sum(channels)], strides[:1]
         self.describe([f"stage{index}" for index in range(len(strides))], channels, strides)
         if frozen_batch_norm:

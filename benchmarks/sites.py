@@ -1,0 +1,188 @@
+"""Score models on sites that they were not trained on, with no flags, and print a table."""
+
+import argparse
+import json
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from eagle_d2 import DEFAULT_MODEL
+from eagle_d2.allocator import reuse_freed_memory
+from eagle_d2.classes import IGNORE, IGNORED_CATEGORY, OTHER, SIX_CLASSES, ClassSet
+from eagle_d2.data import Dataset, LabelFormat, Layout, get_dataset
+from eagle_d2.data.dataset import datasets_root
+from eagle_d2.errors import InputError
+from eagle_d2.evaluation.scores import Scores, count_confusion
+from eagle_d2.media import open_source, read_image
+from eagle_d2.media.regions import RegionFile
+from eagle_d2.runtime import Predictor
+from eagle_d2.runtime.zoo import INDEX_FILE, read_index
+from eagle_d2.storage import write_json
+
+_LEAST_PIXELS, _LEAST_OVERLAP = 100, 0.3  # of a predicted object, and its IoU with a true box
+_TIMED_FRAMES = 7
+
+_STANFORD = LabelFormat(
+    dict(enumerate((IGNORED_CATEGORY, "pavement", "road", "building", "terrain", "tree")))
+)
+_SWISS = LabelFormat(
+    {
+        (181, 0, 0): "building",
+        (135, 135, 135): "road",
+        (31, 123, 22): "plants",
+        (6, 0, 130): "car",
+        (189, 107, 0): "unpaved",
+        (0, 168, 255): "water",
+        (240, 255, 0): "person",
+        (128, 0, 128): "tracks",
+        (237, 237, 237): "structures",
+        (0, 0, 0): IGNORED_CATEGORY,
+    }
+)
+
+
+def uavid(predictor: Predictor) -> dict[str, float]:
+    scores = _scores(predictor, get_dataset("uavid_small_dev"), ClassSet(SIX_CLASSES), {})
+    return {"UAVid mIoU": scores.mean_iou(), "UAVid person IoU": scores.iou()["person"]}
+
+
+def stanford(predictor: Predictor) -> dict[str, float]:
+    """Its pavements are `other`, which counts as a class. It labels no cars or people."""
+    classes = ClassSet(("road", "building", "tree", "terrain", "pavement"))
+    scores = _scores(predictor, _site("stanford", _STANFORD), classes, {OTHER: "pavement"})
+    return {"Stanford mIoU": scores.mean_iou()}
+
+
+def swiss(predictor: Predictor) -> dict[str, float]:
+    classes = ClassSet(("road", "building", "car", "plants"))
+    merged = {"tree": "plants", "terrain": "plants"}
+    return {"Swiss mIoU": _scores(predictor, _site("swiss", _SWISS), classes, merged).mean_iou()}
+
+
+def maps(predictor: Predictor) -> dict[str, float]:
+    """The mean over the maps of the buildings' IoU, among the pixels that hold data."""
+    ious = []
+    for path in sorted(_folder("maps").glob("*.tif")):
+        hits = union = 0
+        with open_source(path) as source:
+            outlines = RegionFile(path.with_suffix(".geojson")).on(source)
+            for box, ids in predictor.pieces(source):
+                truth = np.zeros(box.size, bool)
+                for outline in outlines:
+                    if common := outline.box.overlap(box):
+                        truth[common.within(box).slices] |= outline.mask(common)
+                found = ids == predictor.classes.index("building")
+                hits += int((found & truth).sum())
+                union += int(((found | truth) & (ids != IGNORE)).sum())
+        ious.append(100 * hits / union)
+    return {"maps, building IoU": statistics.fmean(ious)}
+
+
+def objects(site: str, name: str, predictor: Predictor) -> dict[str, float]:
+    coco = json.loads((_folder(site) / "boxes.json").read_bytes())
+    hits = boxes = 0
+    for image in coco["images"]:
+        truth = [box["bbox"] for box in coco["annotations"] if box["image_id"] == image["id"]]
+        ids = predictor(_folder(site) / "images" / image["file_name"])
+        found = connected_boxes(ids == predictor.classes.index(name))
+        hits += count_matches(found, np.reshape(truth, (-1, 4)))
+        boxes += len(found) + len(truth)
+    return {f"{site}, F1": 200 * hits / boxes}
+
+
+def speed(predictor: Predictor) -> dict[str, float]:
+    """The median, from a 960x540 frame in memory to its class indices."""
+    seconds = []
+    for frame in get_dataset("uavid_small_dev").frames(labelled=False)[:_TIMED_FRAMES]:
+        image, started = read_image(frame.image), time.perf_counter()
+        predictor(image)
+        seconds.append(time.perf_counter() - started)
+    return {"seconds a frame": statistics.median(seconds)}
+
+
+def connected_boxes(mask: np.ndarray) -> np.ndarray:
+    """(N, 4): left, top, width and height of each part that is large enough."""
+    parts = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:]
+    return parts[parts[:, cv2.CC_STAT_AREA] >= _LEAST_PIXELS, :4]
+
+
+def count_matches(found: np.ndarray, truth: np.ndarray) -> int:
+    """The most pairs of boxes that overlap enough, with no box in two of them."""
+    first, second = found[:, None], truth[None]
+    ends = np.minimum(first[..., :2] + first[..., 2:], second[..., :2] + second[..., 2:])
+    common = (ends - np.maximum(first[..., :2], second[..., :2])).clip(min=0).prod(2)
+    union = first[..., 2:].prod(2) + second[..., 2:].prod(2) - common
+    fits = common >= _LEAST_OVERLAP * union
+    return int(fits[linear_sum_assignment(fits, maximize=True)].sum())
+
+
+def _scores(
+    predictor: Predictor, dataset: Dataset, classes: ClassSet, renamed: Mapping[str, str]
+) -> Scores:
+    table = np.array([classes.index_of(renamed.get(name, name)) for name in predictor.classes])
+    confusion = np.zeros((len(classes),) * 2, np.int64)
+    for frame in dataset.frames(labelled=True):
+        ids, labels = predictor(frame.image), frame.read_labels(classes)
+        assert labels is not None
+        confusion += count_confusion(labels, table.take(ids, mode="clip"), len(classes))
+    return Scores(classes, confusion)
+
+
+def _site(name: str, label_format: LabelFormat) -> Dataset:
+    return Dataset(name, f"sites/{name}", [Layout("images", "labels", label_format)])
+
+
+def _folder(site: str) -> Path:
+    if not (folder := datasets_root() / "sites" / site).is_dir():
+        raise InputError(f"{folder} does not exist. Set DETECTRON2_DATASETS.")
+    return folder
+
+
+MEASURES: dict[str, Callable[[Predictor], dict[str, float]]] = {
+    "uavid": uavid,
+    "maps": maps,
+    "cars": partial(objects, "cars", "car"),
+    "people": partial(objects, "people", "person"),
+    "stanford": stanford,
+    "swiss": swiss,
+    "speed": speed,
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.sites", description=__doc__)
+    parser.add_argument("models", nargs="*", default=[DEFAULT_MODEL], help="as for `predict`")
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
+    parser.add_argument("--record", action="store_true", help="write them into the zoo's index")
+    options = parser.parse_args(arguments)
+    if options.record and (unknown := set(options.models) - read_index().keys()):
+        parser.error(f"--record is for the zoo's models, not {', '.join(sorted(unknown))}")
+    reuse_freed_memory()
+    for row, model in enumerate(options.models):
+        predictor = Predictor(model)
+        if predictor.classes != ClassSet(SIX_CLASSES).names:
+            raise InputError(f"{model} does not have the classes {', '.join(SIX_CLASSES)}.")
+        figures: dict[str, Any] = {}
+        for name in options.only:
+            figures |= {key: round(value, 2) for key, value in MEASURES[name](predictor).items()}
+        if not row:
+            print(f"| model | {' | '.join(figures)} |\n|---{'|---' * len(figures)}|")
+        print(f"| {model} | {' | '.join(map(str, figures.values()))} |", flush=True)
+        if options.record:
+            index = read_index()
+            index[model]["sites"] = index[model].get("sites", {}) | figures
+            write_json(INDEX_FILE, index)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InputError as error:
+        raise SystemExit(f"error: {error}") from error

@@ -1,0 +1,5 @@
+"""A slow network for labelling frames, which public models advise."""
+
+from .network import AdvisedNet
+
+__all__ = ["AdvisedNet"]

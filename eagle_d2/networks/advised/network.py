@@ -1,0 +1,80 @@
+"""DetailNet whose masks two text models and SAM 2 correct."""
+
+import importlib.util
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from eagle_d2.classes import find_name
+from eagle_d2.errors import InputError
+
+from ..detail_net import DetailNet
+from ..precision import autocast
+from ..prompts import Wording
+from .opinion import GROUND_WORDS, best_word_cosines, reweighed, shared_among_alike
+from .outlining import prompt_points, snapped, without_specks
+from .sam import Outlines, Sam
+from .siglip import SigLIP
+
+_TEXT_WEIGHT = 100  # of the text models' mean cosine, as a logit
+_CLIP_SIDE = 224
+_OBJECTS = {"car": 0.75, "person": 0.65}  # each with the least mean probability of a true one
+
+
+class AdvisedNet(DetailNet):
+    """It trains exactly as DetailNet does. The advice is taken at test time, tile by tile."""
+
+    def __init__(self, *, wording: Wording, **others: Any) -> None:
+        super().__init__(**others)
+        if importlib.util.find_spec("transformers") is None:
+            raise InputError("AdvisedNet needs the package transformers, for SAM 2.")
+        self.wording, self.siglip, self.sam = wording, SigLIP(), Sam()
+        self._ground, self._objects = self._by_index(GROUND_WORDS), self._by_index(_OBJECTS)
+        self._words: dict[object, list[Tensor]] = {}
+
+    def name_pixels(self, images: Tensor, view: str) -> Tensor:
+        outputs = self.run_network(images, view)
+        probabilities = self.class_probabilities(outputs)
+        if self._ground:
+            logits = self._opinion(images, outputs["encoded"])
+            probabilities = reweighed(probabilities, list(self._ground), logits)
+        return torch.stack([*map(self._outlined, images, probabilities.cpu())]).to(self.device)
+
+    def _opinion(self, images: Tensor, encoded: Tensor) -> Tensor:
+        """Logits (B, G, h, w) of the classes of the ground."""
+        clip = self.wording.clip
+        patches = {
+            clip: clip.embed_patches(images, _CLIP_SIDE / max(images.shape[2:])),
+            self.siglip: self.siglip.embed_patches(images),
+        }
+        deepest = encoded[:, -self.backbone.block_channels :]
+        with autocast(self.device):
+            cosines = [
+                shared_among_alike(best_word_cosines(own, self._embedded(model)), deepest)
+                for model, own in patches.items()
+            ]
+        return _TEXT_WEIGHT * torch.stack(cosines).mean(0)
+
+    def _outlined(self, image: Tensor, probabilities: Tensor) -> Tensor:
+        probabilities, objects = without_specks(probabilities, self._objects), list(self._objects)
+        points = prompt_points(probabilities, objects).to(self.device)
+        logits, quality = self.sam.outlines(image, points, probabilities.shape[1:])
+        with autocast(probabilities.device):
+            return snapped(probabilities, Outlines(logits.cpu(), quality.cpu()), objects)
+
+    def _embedded(self, model: Any) -> list[Tensor]:
+        """For each class of the ground, (W, width): the mean direction of each word's prompts."""
+        if model not in self._words:
+            templates, self._words[model] = self.wording.templates, []
+            for words in self._ground.values():
+                texts = [f"{template.format(word)}." for word in words for template in templates]
+                prompts = model.embed_texts(texts).unflatten(0, (len(words), -1))
+                self._words[model].append(F.normalize(prompts.mean(1)))
+        return [words.to(self.device) for words in self._words[model]]
+
+    def _by_index[T](self, by_name: dict[str, T]) -> dict[int, T]:
+        """Of those names that are classes of this network."""
+        indices = {find_name(name, self.classes.names): value for name, value in by_name.items()}
+        return {index: value for index, value in indices.items() if index is not None}

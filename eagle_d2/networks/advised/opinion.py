@@ -1,0 +1,59 @@
+"""What text models take the ground for. They know roofs, squares and rivers, which streets lack."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from eagle_d2.classes import OTHER
+
+from ..pixel_losses import resized
+
+# The classes that cover areas. Cars and people are too small for these models' patches.
+GROUND_WORDS = {
+    "road": (
+        "road", "street", "asphalt road", "highway", "road with lane markings", "intersection",
+        "crosswalk",
+    ),
+    "building": (
+        "building", "house", "roof", "rooftop", "tiled roof", "metal roof", "flat roof",
+        "building facade", "apartment building",
+    ),
+    "tree": ("tree", "tree canopy", "forest", "palm tree", "treetops"),
+    "terrain": (
+        "grass", "lawn", "meadow", "field", "farmland", "low vegetation", "shrubs", "dry grass",
+    ),
+    OTHER: (
+        "sidewalk", "pavement", "paved square", "footpath", "parking lot", "courtyard", "water",
+        "river", "swimming pool", "sky", "fence", "wall", "bare soil", "sand", "dirt", "rocks",
+        "tennis court", "construction site", "railway", "motorcycle", "bicycle", "street lamp",
+        "boat",
+    ),
+}  # fmt: skip
+
+_SHARPNESS = 15  # of the cosines between two cells' features
+
+
+def best_word_cosines(patches: Tensor, words: Sequence[Tensor]) -> Tensor:
+    """(B, G, h, w), from patches (B, D, h, w) and the embeddings (W, D) of G groups of words."""
+    cosines = (torch.einsum("bdhw,nd->bnhw", patches, group) for group in words)
+    return torch.stack([group.amax(1) for group in cosines], 1)
+
+
+def shared_among_alike(scores: Tensor, features: Tensor) -> Tensor:
+    """Each cell of the features (B, D, h, w) takes the mean score of the cells that resemble it.
+
+    That removes most of a text model's noise, and gives its scores the features' outlines.
+    """
+    cells = F.normalize(features.float()).flatten(2)
+    weights = (_SHARPNESS * cells.mT @ cells).softmax(-1)
+    return (resized(scores, features).flatten(2) @ weights.mT).unflatten(2, features.shape[2:])
+
+
+def reweighed(probabilities: Tensor, classes: list[int], logits: Tensor) -> Tensor:
+    """These classes share their sum anew, as if their logits had grown by `logits` (B, G, h, w)."""
+    own, result = probabilities[:, classes], probabilities.clone()
+    shares = ((own + 1e-4).log() + resized(logits, own)).softmax(1)
+    result[:, classes] = shares * own.sum(1, keepdim=True)
+    return result

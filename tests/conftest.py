@@ -1,7 +1,9 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import timm
 import torch
 from detectron2.modeling import META_ARCH_REGISTRY
 from hypothesis import settings
@@ -9,6 +11,7 @@ from hypothesis import settings
 from eagle_d2.checkpoint import save_checkpoint
 from eagle_d2.cli import main
 from eagle_d2.modeling import Segmenter
+from eagle_d2.networks.advised.siglip import SigLIP
 
 from .helpers import configure, register_tiny_clips, write_own_folders
 
@@ -29,6 +32,33 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def tiny_clips(tmp_path_factory):
     register_tiny_clips(tmp_path_factory.mktemp("clips"))
+
+
+@pytest.fixture
+def tiny_advisers(monkeypatch):
+    """SigLIP 2 and SAM 2 with few and random weights, in place of the downloads."""
+
+    def siglip(_):
+        trunk = timm.create_model(
+            "vit_base_patch16_siglip_224", img_size=32, depth=1, embed_dim=16, num_heads=2
+        )
+        return SimpleNamespace(visual=SimpleNamespace(trunk=trunk.eval()))
+
+    def sam(name, config):
+        layout = config.vision_config.backbone_config
+        layout.blocks_per_stage, layout.global_attention_blocks = [1, 1, 1, 1], []
+        return transformers.Sam2Model(config)
+
+    import transformers
+
+    monkeypatch.setattr(SigLIP, "_model", property(siglip))
+    monkeypatch.setattr(SigLIP, "embed_texts", lambda _, texts: torch.randn(len(texts), 16))
+    monkeypatch.setattr("eagle_d2.networks.advised.sam._SIDE", 256)
+    monkeypatch.setattr("eagle_d2.networks.advised.outlining._GRID", 2)
+    monkeypatch.setattr(
+        transformers.Sam2Config, "from_pretrained", lambda _: transformers.Sam2Config()
+    )
+    monkeypatch.setattr(transformers.Sam2Model, "from_pretrained", sam)
 
 
 @pytest.fixture(autouse=True)

@@ -114,6 +114,14 @@ def test_a_model_that_got_worse_is_not_written(adapt, colour_model, output, caps
     assert Predictor(output).fingerprint() == Predictor(TRAINED).fingerprint()
 
 
+def test_a_student_without_its_teacher_teaches_itself(adapt, config_file, tmp_path, capsys):
+    options = {"DATASETS.TARGET_OPTIONS": [{"NAME": "air", "WEIGHT": 0.5}]}
+    cfg = configure(config_file, DETAIL_NET | distilling("output/elsewhere") | options)
+    save_checkpoint(tmp_path / "orphan.pth", cfg, build_model(cfg), {})
+    assert adapt(tmp_path / "orphan.pth", {"SOLVER.MAX_ITER": 2}) == 0
+    assert "mirrored" in capsys.readouterr().out
+
+
 def test_too_little_footage_changes_nothing(adapt, output, tmp_path, capsys):
     (tmp_path / "empty.jpg").touch()
     assert adapt(TRAINED, target=tmp_path / "empty.jpg") == 1 and not output.exists()

@@ -77,7 +77,7 @@ def train_and_predict(config_file, settings, stop_after=None):
 
 
 @pytest.mark.parametrize("name", NETWORKS | VARIANTS)
-def test_every_network_stays_on_its_device(config_file, name):
+def test_every_network_stays_on_its_device(config_file, tiny_advisers, name):
     with pretended_gpu() as calls:
         train_and_predict(config_file, (NETWORKS | VARIANTS)[name] | {"SOLVER.MAX_ITER": 3})
     assert calls["conv2d", True]

@@ -24,6 +24,7 @@ from eagle_d2.runtime import Predictor, Weights, read_weights
 from eagle_d2.runtime.checkpoint_format import FINAL_NAME
 from eagle_d2.runtime.release_format import write_release
 from eagle_d2.runtime.scale import AS_FRAME
+from eagle_d2.runtime.zoo import get_checkpoint_url
 from eagle_d2.storage import atomic_path, write_text
 
 from .adapt_check import Masks, Verdict, by_mirror, by_teacher
@@ -51,6 +52,7 @@ def adapt(
         "MODEL.WEIGHTS": str(weights.path),
         "DATASETS.CUSTOM": [{"NAME": _FOOTAGE, "IMAGES": str(scratch / "frames")}],
         "DATASETS.TARGET": (_FOOTAGE,),
+        "DATASETS.TARGET_OPTIONS": [],
         "DATASETS.TEST": (),
         "OUTPUT_DIR": str(scratch / "run"),
         **settings,
@@ -83,7 +85,7 @@ def adapt(
 
 
 def _recipe(weights: Weights) -> dict[str, Any]:
-    """A student goes on learning from its teacher. Any other model teaches itself."""
+    """A student goes on learning from its teacher, if that is here. Any other teaches itself."""
     trained = config_of(weights)
     if not META_ARCH_REGISTRY.get(trained.MODEL.META_ARCHITECTURE).learns:
         raise InputError(f"{weights.name} has no trained part, so it cannot be adapted.")
@@ -94,7 +96,7 @@ def _recipe(weights: Weights) -> dict[str, Any]:
         "SOLVER.BASE_LR": trained.SOLVER.BASE_LR / 4,
         "MODEL.FREESEG.PROMPT_STAGE": 0.0,  # its prompts have been learned
     }
-    if "Distillation" in trained.ADAPTATION.METHODS:
+    if "Distillation" in trained.ADAPTATION.METHODS and _has_teacher(trained):
         # It has no frozen part to keep what it knows, so it takes smaller steps.
         rate = trained.SOLVER.BASE_LR / 20
         return recipe | {"ADAPTATION.DISTILLATION.FRAMES": 40, "SOLVER.BASE_LR": rate}
@@ -107,6 +109,14 @@ def _recipe(weights: Weights) -> dict[str, Any]:
         if source
         else 1.0,
     }
+
+
+def _has_teacher(student: CfgNode) -> bool:
+    teacher = student.ADAPTATION.DISTILLATION.TEACHER
+    try:
+        return Path(teacher).exists() or bool(get_checkpoint_url(teacher))
+    except InputError:  # nor is it in the zoo
+        return False
 
 
 def _on_disk(datasets: Sequence[str]) -> bool:

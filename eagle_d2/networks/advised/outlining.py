@@ -12,9 +12,9 @@ from .sam import Outlines
 
 _GRID, _PLAIN_GRID = 6, 2  # points along each side; fewer where a tile shows one class
 _MOST_OBJECTS = 44
-_LEAST_PURITY = 0.55  # the mean probability of an outline's class within it
-_LEAST_QUALITY, _LEAST_STABILITY = 0.6, 0.75  # of a region's outline
-_LEAST_FOR_OBJECTS = 0.5  # of both, as a small outline is mostly edge
+# What an outline needs: the mean probability of its class within it, SAM's own estimate of its IoU,
+# and how little it moves with the threshold. An object's is mostly edge, and so needs less.
+_REGION_NEEDS, _OBJECT_NEEDS = (0.7, 0.6, 0.75), (0.55, 0.5, 0.5)
 _VOTE = 0.85  # the share of a cell's probability that its regions decide
 
 
@@ -50,17 +50,16 @@ def snapped(probabilities: Tensor, outlines: Outlines, objects: Sequence[int]) -
     stability = (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
     sums = torch.einsum("mhw,chw->mc", masks, probabilities)
     purity, classes = (sums / areas.clamp(min=1)[:, None]).max(1)
-    pure = (areas >= 3) & (purity > _LEAST_PURITY)
+    merits = torch.stack([purity * (areas >= 3), quality, stability], 1)
     top, small = probabilities.max(0).indices, torch.tensor(objects, dtype=torch.long)
 
-    regions = pure & (quality > _LEAST_QUALITY) & (stability > _LEAST_STABILITY)
-    regions &= ~torch.isin(classes, small)
+    regions = (merits > torch.tensor(_REGION_NEEDS)).all(1) & ~torch.isin(classes, small)
     ballots = F.one_hot(classes, len(probabilities)) * (regions * quality * purity)[:, None]
     votes = torch.einsum("mc,mhw->chw", ballots, masks)
     decided = (votes.sum(0) > 0) & ~torch.isin(top, small)  # a road's outline covers its cars
     result = probabilities.lerp(votes / votes.sum(0).clamp(min=1e-6), _VOTE * decided)
 
-    sound = pure & (torch.minimum(quality, stability) > _LEAST_FOR_OBJECTS)
+    sound = (merits > torch.tensor(_OBJECT_NEEDS)).all(1)
     for index in objects:
         inside = masks[sound & (classes == index)].sum(0) > 0
         rim = (F.max_pool2d(inside[None].float(), 5, 1, 2)[0] > 0) & ~inside

@@ -50,7 +50,7 @@ _SWISS = LabelFormat(
 
 def uavid(predictor: Predictor) -> dict[str, float]:
     scores = _scores(predictor, get_dataset("uavid_small_dev"), ClassSet(SIX_CLASSES), {})
-    return {"UAVid mIoU": scores.mean_iou(), "UAVid person IoU": scores.iou()["person"]}
+    return {"UAVid mIoU": scores.mean_iou(), "UAVid person": scores.iou()["person"]}
 
 
 def stanford(predictor: Predictor) -> dict[str, float]:
@@ -82,7 +82,7 @@ def maps(predictor: Predictor) -> dict[str, float]:
                 hits += int((found & truth).sum())
                 union += int(((found | truth) & (ids != IGNORE)).sum())
         ious.append(100 * hits / union)
-    return {"maps, building IoU": statistics.fmean(ious)}
+    return {"maps IoU": statistics.fmean(ious)}
 
 
 def objects(site: str, name: str, predictor: Predictor) -> dict[str, float]:
@@ -94,7 +94,7 @@ def objects(site: str, name: str, predictor: Predictor) -> dict[str, float]:
         found = connected_boxes(ids == predictor.classes.index(name))
         hits += count_matches(found, np.reshape(truth, (-1, 4)))
         boxes += len(found) + len(truth)
-    return {f"{site}, F1": 200 * hits / boxes}
+    return {f"{site} F1": 200 * hits / boxes}
 
 
 def speed(predictor: Predictor) -> dict[str, float]:
@@ -104,7 +104,7 @@ def speed(predictor: Predictor) -> dict[str, float]:
         image, started = read_image(frame.image), time.perf_counter()
         predictor(image)
         seconds.append(time.perf_counter() - started)
-    return {"seconds a frame": statistics.median(seconds)}
+    return {"seconds": statistics.median(seconds)}
 
 
 def connected_boxes(mask: np.ndarray) -> np.ndarray:

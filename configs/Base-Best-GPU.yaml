@@ -1,4 +1,4 @@
-# The recipe of street_to_uavid/best for one GPU: fresh, larger crops, and more steps. Not yet run.
+# The recipe of street_to_uavid/self_trained for one GPU: fresh, larger crops, and more steps. Not yet run.
 _BASE_: Base-Best.yaml
 DATASETS:
   TARGET: [uavid_train]

@@ -42,7 +42,7 @@ def test_f1_counts_false_and_missed_objects_but_no_specks(root, predictor):
     boxes = [{"image_id": 7, "bbox": [x, 5, 15, 15]} for x in (5, 40, 70)]
     coco = {"images": [{"id": 7, "file_name": "a.png"}], "annotations": boxes}
     (root / "sites/cars/boxes.json").write_text(json.dumps(coco))
-    assert sites.MEASURES["cars"](predictor) == {"cars, F1": pytest.approx(200 / 5)}
+    assert sites.MEASURES["cars"](predictor) == {"cars F1": pytest.approx(200 / 5)}
 
 
 def test_buildings_are_scored_against_their_outlines(root, predictor):
@@ -57,4 +57,4 @@ def test_buildings_are_scored_against_their_outlines(root, predictor):
     features = [{"type": "Feature", "properties": {}, "geometry": shape}]
     collection = {"type": "FeatureCollection", "crs": system, "features": features}
     path.with_suffix(".geojson").write_text(json.dumps(collection))
-    assert sites.maps(predictor) == {"maps, building IoU": pytest.approx(100 / 3, abs=1)}
+    assert sites.maps(predictor) == {"maps IoU": pytest.approx(100 / 3, abs=1)}

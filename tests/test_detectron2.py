@@ -346,3 +346,18 @@ def test_bad_backbone_weights_and_idle_keys_are_refused(config_file, tmp_path):
     assert not (tmp_path / "ran").exists()
     with pytest.raises(InputError, match=r"MODEL\.RESNETS\.DEPTH has no effect on TimmBackbone"):
         configure(config_file, {"MODEL.RESNETS.DEPTH": 101})
+
+
+@pytest.mark.parametrize("scheme", ["", "eagle-d2://"])
+def test_the_stock_checkpointer_matches_classes_by_name(config_file, tmp_path, scheme):
+    old = build_model(configure(config_file, PLAIN))
+    DetectionCheckpointer(old, str(tmp_path)).save("old")
+    new = build_model(configure(config_file, PLAIN | {"DATASETS.CLASSES": ("Tree", "road")}))
+    DetectionCheckpointer(new).load(f"{scheme}{tmp_path}/old.pth")
+    assert_close(new.classifier.weight, old.classifier.weight[[1, 0, 2]])
+
+
+def test_the_stock_mapper_takes_names_in_any_case(config_file, foreign):
+    settings = {"DATASETS.TRAIN": ("foreign",), "DATASETS.CLASSES": ("Sky", "Tree", "Road")}
+    cfg = configure(config_file, PLAIN | settings)
+    assert build_model(cfg)([DatasetMapper(cfg)(foreign[0])])["loss_class"] > 0

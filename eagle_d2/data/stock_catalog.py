@@ -3,6 +3,8 @@
 from detectron2.config import CfgNode
 from detectron2.data import MetadataCatalog
 
+from eagle_d2.classes import same_names
+
 from .catalog import Reading, own_names, read_as
 from .custom import register_custom_datasets
 from .mixture import scored_view, source_use, target_use
@@ -34,4 +36,6 @@ def numbered_otherwise(cfg: CfgNode) -> list[str]:
         for name in cfg.DATASETS.TRAIN
         if name not in own
     }
-    return [name for name, classes in listed.items() if classes != names[: len(classes)]]
+    return [
+        name for name, classes in listed.items() if not same_names(classes, names[: len(classes)])
+    ]

@@ -9,7 +9,7 @@ from detectron2.config import CfgNode
 from detectron2.structures import ImageList
 from torch import Tensor
 
-from eagle_d2.classes import IGNORE
+from eagle_d2.classes import IGNORE, same_names
 from eagle_d2.data import Batch, register_config
 from eagle_d2.data.augmentation import PADDING_COLOUR
 from eagle_d2.data.stock_catalog import numbered_otherwise
@@ -18,6 +18,7 @@ from eagle_d2.networks import Network
 from eagle_d2.networks.pixel_losses import check_labels
 from eagle_d2.networks.precision import autocast
 from eagle_d2.runtime.assembly import network_arguments
+from eagle_d2.runtime.class_weights import moved_by_name
 from eagle_d2.runtime.settings import flatten
 from eagle_d2.runtime.tiles import Tiling
 from eagle_d2.storage import checksum
@@ -42,6 +43,7 @@ class Segmenter(Network):
         description = {"config": cfg.dump(), "classes": list(self.classes.names)}
         self.register_state_dict_post_hook(partial(_describe, description))
         self.register_load_state_dict_pre_hook(_add_published_tensors)
+        self.register_load_state_dict_pre_hook(_match_classes)
 
     @classmethod
     def is_open(cls, cfg: CfgNode) -> bool:
@@ -108,3 +110,13 @@ def _add_published_tensors(
                 "others. Check MODEL.TIMM."
             )
         state.update({prefix + name: tensor for name, tensor in published.items()})
+
+
+def _match_classes(
+    model: Segmenter, state: dict[str, Tensor], prefix: str, metadata: dict[str, Any], *_: Any
+) -> None:
+    """Detectron2's checkpointers would give each class the weights of its position."""
+    if (names := metadata.get("classes")) and not same_names(names, model.classes.names):
+        stored = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+        moved = moved_by_name(stored, names, model)
+        state.update({prefix + key: tensor for key, tensor in moved.items()})

@@ -19,10 +19,11 @@ class WeightsHandler(PathHandler):
 
     def _get_local_path(self, path: str, *options: Any, **others: Any) -> str:
         weights = read_weights(path)
-        local = cache_path("checkpoints", files_digest([str(weights.path)]), ".pth")
+        described = {"backbone_checksum": weights.backbone_checksum, "classes": weights.classes}
+        local = cache_path("checkpoints", (files_digest([str(weights.path)]), described), ".pth")
         if not local.exists():
             state: Any = OrderedDict(weights.tensors)
-            state._metadata = {"": {"backbone_checksum": weights.backbone_checksum}}
+            state._metadata = {"": described}
             with atomic_path(local) as partial:
                 torch.save({"model": state}, partial)
         return str(local)

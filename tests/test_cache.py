@@ -7,9 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from detectron2.data import DatasetCatalog
+from detectron2.utils.file_io import PathManager
 
 from eagle_d2.errors import InputError
-from eagle_d2.storage import cache_path, cached_tensors
+from eagle_d2.storage import cache_path, cached_tensors, eviction
+
+from .helpers import SAMPLES, configure
 
 
 @pytest.fixture(autouse=True)
@@ -65,3 +69,18 @@ def test_a_bad_limit_is_named(monkeypatch):
     monkeypatch.setenv("EAGLE_D2_CACHE_GB", "20GB")
     with pytest.raises(InputError, match="EAGLE_D2_CACHE_GB must be a number"):
         use(1)
+
+
+def test_copies_for_detectron2_stay_in_use_and_then_count(config_file, monkeypatch):
+    monkeypatch.setenv("EAGLE_D2_CACHE_GB", "0")
+    monkeypatch.setattr(eviction, "_holds", {})
+    configure(config_file)
+    label = DatasetCatalog.get("street")[0]["sem_seg_file_name"]
+    addresses = (label, f"eagle-d2://{SAMPLES}/release_2.safetensors")
+    paths = [*map(PathManager.get_local_path, addresses)]
+    use(1)
+    assert all(map(os.path.exists, paths))
+    for lock in eviction._holds.values():
+        lock.release()
+    use(2)
+    assert not any(map(os.path.exists, paths))

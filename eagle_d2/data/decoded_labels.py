@@ -10,7 +10,7 @@ from detectron2.utils.file_io import PathHandler, PathManager
 from PIL import Image
 
 from eagle_d2.classes import ClassSet
-from eagle_d2.storage import atomic_path, cache_path, digest, files_digest
+from eagle_d2.storage import cached_file, digest, files_digest
 
 from .frame import Frame
 
@@ -61,10 +61,10 @@ class _Handler(PathHandler):
 
     def _get_local_path(self, path: str, *options: Any, **others: Any) -> str:
         frame, _ = _NAMED[path]
-        local = cache_path("labels", (path, files_digest([frame.image, str(frame.label)])), ".png")
-        if not local.exists():
-            with atomic_path(local) as partial:
-                partial.write_bytes(self._open(path).read())
+        key = (path, files_digest([frame.image, str(frame.label)]))
+        local = cached_file(
+            "labels", key, ".png", lambda to: to.write_bytes(self._open(path).read())
+        )
         return str(local)
 
     def _isfile(self, path: str, **others: Any) -> bool:

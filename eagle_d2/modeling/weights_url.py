@@ -1,6 +1,7 @@
 """Released weights for `DetectionCheckpointer`, which reads only what `torch.save` wrote."""
 
 from collections import OrderedDict
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from detectron2.utils.file_io import PathHandler, PathManager
 
 from eagle_d2.runtime import read_weights
 from eagle_d2.runtime.zoo import SCHEME
-from eagle_d2.storage import atomic_path, cache_path, files_digest
+from eagle_d2.storage import cached_file, files_digest
 
 
 class WeightsHandler(PathHandler):
@@ -20,13 +21,10 @@ class WeightsHandler(PathHandler):
     def _get_local_path(self, path: str, *options: Any, **others: Any) -> str:
         weights = read_weights(path)
         described = {"backbone_checksum": weights.backbone_checksum, "classes": weights.classes}
-        local = cache_path("checkpoints", (files_digest([str(weights.path)]), described), ".pth")
-        if not local.exists():
-            state: Any = OrderedDict(weights.tensors)
-            state._metadata = {"": described}
-            with atomic_path(local) as partial:
-                torch.save({"model": state}, partial)
-        return str(local)
+        state: Any = OrderedDict(weights.tensors)
+        state._metadata = {"": described}
+        key = (files_digest([str(weights.path)]), described)
+        return str(cached_file("checkpoints", key, ".pth", partial(torch.save, {"model": state})))
 
     def _open(self, path: str, mode: str = "rb", *options: Any, **others: Any) -> Any:
         return PathManager.open(self._get_local_path(path), mode)

@@ -1,6 +1,6 @@
 """Atomic writes, digests, and the cache of results that are slow to compute."""
 
-from .cache import cache_directory, cache_in, cache_path, cached_folder, cached_tensors
+from .cache import cache_directory, cache_in, cache_path, cached_file, cached_folder, cached_tensors
 from .digests import checksum, digest, files_digest
 from .files import (
     atomic_path,
@@ -16,6 +16,7 @@ __all__ = [
     "cache_directory",
     "cache_in",
     "cache_path",
+    "cached_file",
     "cached_folder",
     "cached_tensors",
     "checksum",

@@ -63,6 +63,20 @@ def cached_tensors(
     return tensors
 
 
+def cached_file(kind: str, key: Any, suffix: str, write: Callable[[Path], object]) -> Path:
+    """A file that is read by its path. It stays while this process lives."""
+    path = cache_path(kind, key, suffix)
+    eviction.hold(path.parent)
+    if path.exists():
+        with suppress(OSError):
+            os.utime(path)
+    else:
+        with atomic_path(path) as partial:
+            write(partial)
+        eviction.note_written(path.parent, path.stat().st_size)
+    return path
+
+
 def cached_folder(kind: str, key: Any) -> Path:
     """A folder for files that are read by their paths. It stays while this process lives."""
     folder = cache_path(kind, key, "")

@@ -1,9 +1,9 @@
 """Keeping the cache within its size limit, while several runs share it.
 
 The cache has a shelf, which is a folder, for each kind of entry. A file of tensors may go at any
-time, as its reader computes it again. Folders are read by their paths, so a process holds their
-shelf. The register has a file for each shelf, so that nothing else is ever removed, and a lock for
-each holder, which the system releases when that process ends.
+time, as its reader computes it again. Other entries are read by their paths, so a process holds
+their shelf. The register has a file for each shelf, so that nothing else is ever removed, and a
+lock for each holder, which the system releases when that process ends.
 """
 
 import math

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from eagle_d2.storage import atomic_path, cache_directory, digest
+from eagle_d2.storage import atomic_path, cached_folder
 
 from .. import town
 from ..catalog import register_dataset
@@ -24,7 +24,7 @@ _SPLITS = {
 
 def _rendered(view: str, seeds: range) -> Path:
     renderer = [path.read_bytes() for path in sorted(Path(town.__file__).parent.glob("*.py"))]
-    root = cache_directory() / "town" / digest((renderer, view, seeds, _LAYOUT.depth))
+    root = cached_folder("town", (renderer, view, seeds, _LAYOUT.depth))
     missing = [seed for seed in seeds if not (root / "labels" / f"{seed}.png").exists()]
     for seed in tqdm(missing, desc=f"Rendering the {view} view", leave=False, disable=None):
         rendering = town.render_view(seed, view)

@@ -94,7 +94,7 @@ def test_the_page_predicts_draws_and_scores_as_we_do(root, tmp_path, monkeypatch
     frame = save(root / "uavid_small/dev/images/a.png", image + noise(0, 96, 128) // 8)
     save(root / "uavid_small/dev/labels/a.png", np.array([2, 3, 1])[blocks(0, 3, 96, 128)], True)
     shutil.copy(frame, "frame.jpg")
-    small = "cfg.merge_from_list(['MODEL.TIMM.WEIGHTS', 'random', 'INPUT.MIN_SIZE_TEST', 192])\n"
+    small = "cfg.merge_from_list(['INPUT.MIN_SIZE_TEST', 192])\n"
     small += "cfg.DATALOADER.NUM_WORKERS = 0\npredictor ="
     exec(PREDICTING.replace("predictor =", small), names := {})
     ours = Predictor("street_to_uavid/fast", 2)(frame)
@@ -110,7 +110,7 @@ def test_both_evaluators_agree_on_real_frames(real_data, tmp_path):
     real_data("uavid_small")
     records = DatasetCatalog.get("uavid_small_dev")
     cfg = model_zoo.get_config("street_to_uavid/fast", trained=True)
-    cfg.merge_from_list(["MODEL.TIMM.WEIGHTS", "random", "DATASETS.TEST", ("some",)])
+    cfg.merge_from_list(["DATASETS.TEST", ("some",)])
     DatasetCatalog.register("some", lambda: records[::20])
     try:
         MetadataCatalog.get("some").set(stuff_classes=list(ClassSet().names), ignore_label=255)
@@ -361,3 +361,11 @@ def test_the_stock_mapper_takes_names_in_any_case(config_file, foreign):
     settings = {"DATASETS.TRAIN": ("foreign",), "DATASETS.CLASSES": ("Sky", "Tree", "Road")}
     cfg = configure(config_file, PLAIN | settings)
     assert build_model(cfg)([DatasetMapper(cfg)(foreign[0])])["loss_class"] > 0
+
+
+def test_only_a_backbone_that_the_released_file_lacks_is_downloaded():
+    def backbone(name, trained):
+        return model_zoo.get_config(f"street_to_uavid/{name}", trained).MODEL.TIMM.WEIGHTS
+
+    assert backbone("fast", True) == "random"
+    assert backbone("fast", False) == backbone("best", True) == "pretrained"

@@ -32,9 +32,14 @@ def get_checkpoint_url(name: str) -> str:
 
 
 def get_config(name: str, trained: bool = False) -> CfgNode:
-    """A config that can be changed. With `trained`, MODEL.WEIGHTS names the released file."""
+    """A config that can be changed. With `trained`, MODEL.WEIGHTS names the released file.
+
+    If that holds the backbone too, MODEL.TIMM.WEIGHTS is "random", so that none is downloaded.
+    """
     cfg = load_config(name, ["MODEL.WEIGHTS", get_checkpoint_url(name)] if trained else [])
     cfg.defrost()
+    if trained and read_weights(cfg.MODEL.WEIGHTS).backbone_checksum is None:
+        cfg.MODEL.TIMM.WEIGHTS = "random"
     return cfg
 
 

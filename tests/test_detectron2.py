@@ -369,3 +369,11 @@ def test_only_a_backbone_that_the_released_file_lacks_is_downloaded():
 
     assert backbone("fast", True) == "random"
     assert backbone("fast", False) == backbone("best", True) == "pretrained"
+
+
+@pytest.mark.parametrize(("tile", "warnings"), [(0, 1), (32, 0)])
+def test_squashed_tiles_are_named_once(config_file, caplog, tile, warnings):
+    model = build_model(configure(config_file, PLAIN | {"TEST.TILE_SIZE": tile})).eval()
+    model.backbone.fixed_size = (32, 32)
+    model([{"image": torch.zeros(3, 48, 64)}] * 2)
+    assert caplog.text.count("would squash those of TEST.TILE_SIZE") == warnings

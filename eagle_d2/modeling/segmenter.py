@@ -1,5 +1,6 @@
 """Detectron2's contract around a network."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -25,6 +26,8 @@ from eagle_d2.storage import checksum
 
 from .stock_backbones import build_backbone
 
+logger = logging.getLogger(__name__)
+
 
 class Segmenter(Network):
     """The base of all meta-architectures: a `Network` that is built from a config."""
@@ -35,6 +38,7 @@ class Segmenter(Network):
         super().__init__(**network_arguments(type(self), flatten(cfg), lambda: build_backbone(cfg)))
         self.open_vocabulary = self.is_open(cfg)
         self.tiling = Tiling(cfg.TEST.TILE_SIZE, cfg.TEST.TILE_OVERLAP)
+        self._tiling_is_checked = False
         # Gives the losses of `forward` in place of the network's own, as a hook may want to.
         self.objective: Callable[[Batch], dict[str, Tensor]] | None = None
         # Detectron2's tools build the model first, and show their config to nothing else of ours.
@@ -85,10 +89,20 @@ class Segmenter(Network):
         return Batch(images, labels.to(torch.uint8), views=views)
 
     def _segment(self, record: dict[str, Any]) -> Tensor:
+        self._check_tiling()
         image = record["image"]
         size = (record.get("height", image.shape[-2]), record.get("width", image.shape[-1]))
         network = partial(self.predict_tiles, view=record.get("view"))
         return torch.cat(list(self.tiling.predict(image, network, size)), 1)
+
+    def _check_tiling(self) -> None:
+        """It only warns, as a model that was trained with that setting must still be scored."""
+        if not self._tiling_is_checked:
+            self._tiling_is_checked = True
+            try:
+                self.check_input_size((self.tiling.size,) * 2, "TEST.TILE_SIZE")
+            except InputError as error:
+                logger.warning("%s", error)
 
 
 def _describe(

@@ -151,6 +151,24 @@ def test_an_untagged_label_of_a_turned_photo_is_ambiguous(tmp_path, kind, orient
     assert_array_equal(frame.read_labels(CLASSES), labels)
 
 
+def test_a_png_may_have_its_tag_after_its_pixels(tmp_path):
+    for path, content in ((tmp_path / "a.png", IMAGE), (tmp_path / "b.png", LABELS)):
+        tagged(path, content, 3)
+        data = path.read_bytes()
+        tag, body = (data.index(name) - 4 for name in (b"eXIf", b"IDAT"))
+        path.write_bytes(data[:tag] + data[body:-12] + data[tag:body] + data[-12:])
+    shown, labels = Frame(str(tmp_path / "a.png"), str(tmp_path / "b.png"), FORMAT).read(CLASSES)
+    assert_array_equal(shown, IMAGE[::-1, ::-1])
+    assert_array_equal(labels, LABELS[::-1, ::-1])
+
+
+def test_predicted_ids_are_labels_of_an_upside_down_photo(predict, tmp_path):
+    image = tagged(tmp_path / "a.png", IMAGE, 3)
+    assert predict(image) == 0
+    frame = Frame(image, str(tmp_path / "out/ids/a.png"), FORMAT)
+    assert_array_equal(frame.read_labels(CLASSES), LABELS[::-1, ::-1])
+
+
 def test_a_labels_shape_tells_how_it_lies_on_a_photo_on_its_side(tmp_path):
     image = tagged(tmp_path / "a.jpg", IMAGE, 6)
     for drawn in (LABELS, np.rot90(LABELS, -1)):

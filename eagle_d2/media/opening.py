@@ -61,7 +61,7 @@ def may_be_raster(path: Path) -> bool:
 
 
 def orientation_of(path: Path) -> int | None:
-    """The EXIF value by which its reader turns it, if it has one. Decodes no pixel."""
+    """The EXIF value by which its reader turns it, if it has one."""
     if _signature(path) in _TIFF:
         return _tiff_tags(path).get(_TAG.Orientation)
     # HEIC and AVIF are turned by their decoders, in every tool.

@@ -1,5 +1,6 @@
 """Pictures that are held whole: photo files, PIL images and arrays."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -112,9 +113,24 @@ def stored_samples(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def stored_exif(path: str | Path) -> Image.Exif:
-    """From the file's header alone."""
+    """As `Photo` finds it. A PNG is decoded only if its tags may follow its pixels."""
     with _naming(path), Image.open(path) as image:
-        return Image.Image.getexif(image)  # a PNG's own method would decode it
+        if image.format == "PNG" and not _has_late_tags(path):
+            return Image.Image.getexif(image)  # a PNG's own method would decode it
+        return image.getexif()
+
+
+def _has_late_tags(path: str | Path) -> bool:
+    """Of a PNG. ImageMagick writes them after the pixels."""
+    with open(path, "rb") as file:
+        file.seek(8)
+        is_late = False
+        while len(head := file.read(8)) == 8:
+            if is_late and head[4:] in (b"eXIf", b"tEXt", b"zTXt", b"iTXt"):
+                return True
+            is_late |= head[4:] == b"IDAT"
+            file.seek(int.from_bytes(head[:4]) + 4, os.SEEK_CUR)  # with its checksum
+    return False
 
 
 @contextmanager

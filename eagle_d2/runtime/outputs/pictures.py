@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from eagle_d2.classes import IGNORE
 from eagle_d2.classes.palette import uavid_palette
@@ -68,4 +68,6 @@ def _coloured(ids: np.ndarray, palette: np.ndarray) -> np.ndarray:
 
 
 def _save(pixels: np.ndarray, path: Path) -> None:
-    Image.fromarray(pixels).save(path, compress_level=1, quality=90)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 1  # as a label of a turned photo, it could lie either way
+    Image.fromarray(pixels).save(path, compress_level=1, quality=90, exif=exif)

@@ -4,12 +4,14 @@ from collections import Counter
 
 import pytest
 import torch
+import yaml
 from detectron2.modeling import build_model
 from torch.testing import assert_close
 
 from eagle_d2.data import CropStream
 from eagle_d2.data.streams import Draw
 from eagle_d2.engine import Trainer
+from eagle_d2.engine.resuming import check_resumable
 from eagle_d2.errors import InputError
 
 from .helpers import DETAIL_NET, configure, noise, save, train
@@ -107,3 +109,14 @@ def test_training_prompts_with_every_view(config_file, monkeypatch):
 def test_bad_options_are_named(config_file, options):
     with pytest.raises(InputError, match=r"config.yaml: bad settings:\n  DATASETS.TRAIN_OPTIONS"):
         configure(config_file, mixed(**options))
+
+
+def test_a_run_without_options_resumes_only_at_its_own_scale_and_view(config_file):
+    sets = {"DATASETS.TRAIN": ("street", "uavid_small_train")}
+    stored = yaml.safe_load((cfg := configure(config_file, sets)).dump())
+    del stored["DATASETS"]["TRAIN_OPTIONS"]
+    checkpoint, data = {"config": yaml.dump(stored), "training": {}}, {"frames": [], "contents": []}
+    with pytest.raises(InputError, match="'VIEW': 'car'"):
+        check_resumable(cfg, checkpoint, data)
+    options = {"DATASETS.TRAIN_OPTIONS": [{"NAME": "uavid_small_train", "VIEW": "car"}]}
+    check_resumable(configure(config_file, sets | options), checkpoint, data)

@@ -34,11 +34,17 @@ def source_use(cfg: CfgNode, name: str) -> Use:
     """A labelled set that is known to show the target view is scaled and prompted as that is."""
     datasets = cfg.DATASETS
     options = options_of(datasets.TRAIN_OPTIONS, name)
-    custom = options_of(datasets.CUSTOM, name)  # whose view, if not given, is only a guess
-    known = custom.get("VIEW") if custom else get_dataset(name).view
-    view = options.get("VIEW", known if known == datasets.TARGET_VIEW else datasets.SOURCE_VIEW)
+    view = options.get("VIEW", default_view(cfg, name))
     as_target = view == datasets.TARGET_VIEW != datasets.SOURCE_VIEW
     return _use(options, view, cfg.INPUT.MIN_SIZE_TARGET if as_target else ())
+
+
+def default_view(cfg: CfgNode, name: str) -> str:
+    """Of a set of DATASETS.TRAIN."""
+    datasets = cfg.DATASETS
+    custom = options_of(datasets.CUSTOM, name)  # whose view, if not given, is only a guess
+    known = custom.get("VIEW") if custom else get_dataset(name).view
+    return datasets.TARGET_VIEW if known == datasets.TARGET_VIEW else datasets.SOURCE_VIEW
 
 
 def target_use(cfg: CfgNode, name: str) -> Use:

@@ -15,7 +15,7 @@ from eagle_d2.config.defaults import STOCK_BACKBONE_KEYS
 from eagle_d2.config.validation import has_own_backbone
 from eagle_d2.data import CropStream, Frame
 from eagle_d2.data.check import frames_key
-from eagle_d2.data.mixture import joined_with_options
+from eagle_d2.data.mixture import default_view, joined_with_options
 from eagle_d2.errors import InputError, bullet_list
 from eagle_d2.runtime.settings import IMPLIED, flatten
 from eagle_d2.storage import cached_tensors, digest
@@ -50,7 +50,11 @@ def check_resumable(cfg: CfgNode, checkpoint: Mapping[str, Any], data: Mapping[s
         raise InputError(
             f"The run in {cfg.OUTPUT_DIR} is one of Detectron2's own trainer, which must resume it."
         )
-    before = _comparable({**IMPLIED, **flatten(yaml.safe_load(checkpoint["config"]))})
+    # A run that stored no options took every labelled set to show the source view.
+    view = cfg.DATASETS.SOURCE_VIEW
+    others = [name for name in cfg.DATASETS.TRAIN if default_view(cfg, name) != view]
+    implied = {"DATASETS.TRAIN_OPTIONS": [{"NAME": name, "VIEW": view} for name in others]}
+    before = _comparable({**IMPLIED, **implied, **flatten(yaml.safe_load(checkpoint["config"]))})
     now, stored = _comparable(flatten(cfg)), {**data, **checkpoint["training"]}
     free = (*_FREE_ON_RESUME, *(STOCK_BACKBONE_KEYS if has_own_backbone(cfg) else ()))
     changes = [

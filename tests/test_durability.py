@@ -14,6 +14,7 @@ from contextlib import suppress
 
 import pytest
 import torch
+from filelock import FileLock
 from torch.testing import assert_close
 
 from eagle_d2.adaptation import ADAPTATION_REGISTRY
@@ -308,3 +309,10 @@ def test_weights_that_are_not_finite_are_never_saved(config_file, tmp_path):
     with pytest.raises(InputError, match=r"not finite:\n  classifier\.bias"):
         trainer.save(tmp_path / "model.pth")
     assert not (tmp_path / "model.pth").exists()
+
+
+def test_a_second_run_in_one_folder_is_refused(config_file, tmp_path, capsys):
+    with FileLock(tmp_path / "run/.lock"):
+        assert train(config_file, DETAIL_NET) == train(config_file, DETAIL_NET, "--resume") == 1
+    assert capsys.readouterr().err.count("Another `train` is writing") == 2
+    assert train(config_file, DETAIL_NET) == train(config_file, DETAIL_NET, "--resume") == 0

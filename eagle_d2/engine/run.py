@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from detectron2.config import CfgNode
 from detectron2.modeling import META_ARCH_REGISTRY, build_model
 from detectron2.utils import comm
 from detectron2.utils.logger import setup_logger
+from filelock import FileLock, Timeout
 
 from eagle_d2.checkpoint import find_checkpoints, save_checkpoint
 from eagle_d2.distributed import computed_once
@@ -39,7 +40,7 @@ def run(cfg: CfgNode, eval_only: bool = False, resume: bool = False) -> dict[str
         )
     learns = META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE).learns
     if learns and not eval_only:
-        with _started(cfg, directory, training=True):
+        with _locked(directory), _started(cfg, directory, training=True):
             trainer = Trainer(cfg)
             trainer.resume_or_load(resume)
             _save_config(cfg, directory)
@@ -63,6 +64,27 @@ def _read_final_weights(cfg: CfgNode) -> Weights:
     if not cfg.MODEL.WEIGHTS and not final.is_file():
         raise InputError(f"Nothing to evaluate: {final} does not exist. Set MODEL.WEIGHTS.")
     return read_weights(cfg.MODEL.WEIGHTS or final)
+
+
+@contextmanager
+def _locked(directory: Path) -> Iterator[None]:
+    """The main process holds the lock, and every process learns whether it got it."""
+
+    def acquire() -> bool:
+        directory.mkdir(parents=True, exist_ok=True)
+        try:
+            held.enter_context(FileLock(directory / ".lock", blocking=False))
+        except Timeout:
+            return False
+        return True
+
+    with ExitStack() as held:
+        if not computed_once(acquire):
+            raise InputError(
+                f"Another `train` is writing to {directory}. Wait for it, or set another "
+                "OUTPUT_DIR."
+            )
+        yield
 
 
 @contextmanager

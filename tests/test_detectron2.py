@@ -94,7 +94,7 @@ def test_the_page_predicts_draws_and_scores_as_we_do(root, tmp_path, monkeypatch
     frame = save(root / "uavid_small/dev/images/a.png", image + noise(0, 96, 128) // 8)
     save(root / "uavid_small/dev/labels/a.png", np.array([2, 3, 1])[blocks(0, 3, 96, 128)], True)
     shutil.copy(frame, "frame.jpg")
-    small = "cfg.merge_from_list(['MODEL.TIMM.WEIGHTS', 'random', 'INPUT.MIN_SIZE_TEST', 192])\n"
+    small = "cfg.merge_from_list(['INPUT.MIN_SIZE_TEST', 192])\n"
     small += "cfg.DATALOADER.NUM_WORKERS = 0\npredictor ="
     exec(PREDICTING.replace("predictor =", small), names := {})
     ours = Predictor("street_to_uavid/fast", 2)(frame)
@@ -110,7 +110,7 @@ def test_both_evaluators_agree_on_real_frames(real_data, tmp_path):
     real_data("uavid_small")
     records = DatasetCatalog.get("uavid_small_dev")
     cfg = model_zoo.get_config("street_to_uavid/fast", trained=True)
-    cfg.merge_from_list(["MODEL.TIMM.WEIGHTS", "random", "DATASETS.TEST", ("some",)])
+    cfg.merge_from_list(["DATASETS.TEST", ("some",)])
     DatasetCatalog.register("some", lambda: records[::20])
     try:
         MetadataCatalog.get("some").set(stuff_classes=list(ClassSet().names), ignore_label=255)
@@ -346,3 +346,34 @@ def test_bad_backbone_weights_and_idle_keys_are_refused(config_file, tmp_path):
     assert not (tmp_path / "ran").exists()
     with pytest.raises(InputError, match=r"MODEL\.RESNETS\.DEPTH has no effect on TimmBackbone"):
         configure(config_file, {"MODEL.RESNETS.DEPTH": 101})
+
+
+@pytest.mark.parametrize("scheme", ["", "eagle-d2://"])
+def test_the_stock_checkpointer_matches_classes_by_name(config_file, tmp_path, scheme):
+    old = build_model(configure(config_file, PLAIN))
+    DetectionCheckpointer(old, str(tmp_path)).save("old")
+    new = build_model(configure(config_file, PLAIN | {"DATASETS.CLASSES": ("Tree", "road")}))
+    DetectionCheckpointer(new).load(f"{scheme}{tmp_path}/old.pth")
+    assert_close(new.classifier.weight, old.classifier.weight[[1, 0, 2]])
+
+
+def test_the_stock_mapper_takes_names_in_any_case(config_file, foreign):
+    settings = {"DATASETS.TRAIN": ("foreign",), "DATASETS.CLASSES": ("Sky", "Tree", "Road")}
+    cfg = configure(config_file, PLAIN | settings)
+    assert build_model(cfg)([DatasetMapper(cfg)(foreign[0])])["loss_class"] > 0
+
+
+def test_only_a_backbone_that_the_released_file_lacks_is_downloaded():
+    def backbone(name, trained):
+        return model_zoo.get_config(f"street_to_uavid/{name}", trained).MODEL.TIMM.WEIGHTS
+
+    assert backbone("fast", True) == "random"
+    assert backbone("fast", False) == backbone("best", True) == "pretrained"
+
+
+@pytest.mark.parametrize(("tile", "warnings"), [(0, 1), (32, 0)])
+def test_squashed_tiles_are_named_once(config_file, caplog, tile, warnings):
+    model = build_model(configure(config_file, PLAIN | {"TEST.TILE_SIZE": tile})).eval()
+    model.backbone.fixed_size = (32, 32)
+    model([{"image": torch.zeros(3, 48, 64)}] * 2)
+    assert caplog.text.count("would squash those of TEST.TILE_SIZE") == warnings

@@ -1,5 +1,6 @@
 """Detectron2's contract around a network."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from detectron2.config import CfgNode
 from detectron2.structures import ImageList
 from torch import Tensor
 
-from eagle_d2.classes import IGNORE
+from eagle_d2.classes import IGNORE, same_names
 from eagle_d2.data import Batch, register_config
 from eagle_d2.data.augmentation import PADDING_COLOUR
 from eagle_d2.data.stock_catalog import numbered_otherwise
@@ -18,11 +19,14 @@ from eagle_d2.networks import Network
 from eagle_d2.networks.pixel_losses import check_labels
 from eagle_d2.networks.precision import autocast
 from eagle_d2.runtime.assembly import network_arguments
+from eagle_d2.runtime.class_weights import moved_by_name
 from eagle_d2.runtime.settings import flatten
 from eagle_d2.runtime.tiles import Tiling
 from eagle_d2.storage import checksum
 
 from .stock_backbones import build_backbone
+
+logger = logging.getLogger(__name__)
 
 
 class Segmenter(Network):
@@ -34,6 +38,7 @@ class Segmenter(Network):
         super().__init__(**network_arguments(type(self), flatten(cfg), lambda: build_backbone(cfg)))
         self.open_vocabulary = self.is_open(cfg)
         self.tiling = Tiling(cfg.TEST.TILE_SIZE, cfg.TEST.TILE_OVERLAP)
+        self._tiling_is_checked = False
         # Gives the losses of `forward` in place of the network's own, as a hook may want to.
         self.objective: Callable[[Batch], dict[str, Tensor]] | None = None
         # Detectron2's tools build the model first, and show their config to nothing else of ours.
@@ -42,6 +47,7 @@ class Segmenter(Network):
         description = {"config": cfg.dump(), "classes": list(self.classes.names)}
         self.register_state_dict_post_hook(partial(_describe, description))
         self.register_load_state_dict_pre_hook(_add_published_tensors)
+        self.register_load_state_dict_pre_hook(_match_classes)
 
     @classmethod
     def is_open(cls, cfg: CfgNode) -> bool:
@@ -83,10 +89,20 @@ class Segmenter(Network):
         return Batch(images, labels.to(torch.uint8), views=views)
 
     def _segment(self, record: dict[str, Any]) -> Tensor:
+        self._check_tiling()
         image = record["image"]
         size = (record.get("height", image.shape[-2]), record.get("width", image.shape[-1]))
         network = partial(self.predict_tiles, view=record.get("view"))
         return torch.cat(list(self.tiling.predict(image, network, size)), 1)
+
+    def _check_tiling(self) -> None:
+        """It only warns, as a model that was trained with that setting must still be scored."""
+        if not self._tiling_is_checked:
+            self._tiling_is_checked = True
+            try:
+                self.check_input_size((self.tiling.size,) * 2, "TEST.TILE_SIZE")
+            except InputError as error:
+                logger.warning("%s", error)
 
 
 def _describe(
@@ -108,3 +124,13 @@ def _add_published_tensors(
                 "others. Check MODEL.TIMM."
             )
         state.update({prefix + name: tensor for name, tensor in published.items()})
+
+
+def _match_classes(
+    model: Segmenter, state: dict[str, Tensor], prefix: str, metadata: dict[str, Any], *_: Any
+) -> None:
+    """Detectron2's checkpointers would give each class the weights of its position."""
+    if (names := metadata.get("classes")) and not same_names(names, model.classes.names):
+        stored = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+        moved = moved_by_name(stored, names, model)
+        state.update({prefix + key: tensor for key, tensor in moved.items()})

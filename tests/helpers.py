@@ -1,5 +1,6 @@
 import csv
 import json
+import multiprocessing
 import os
 import subprocess
 from pathlib import Path
@@ -152,6 +153,14 @@ def browsed(page, probe):
     ]
     command = ["chromium", *flags, page.as_uri()]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+
+
+def quick_processes():
+    """They start in no seconds. All tests share one server, which takes the first list it gets."""
+    context = multiprocessing.get_context("forkserver")
+    tests = [f"{__package__}.{name}" for name in ("test_durability", "test_team")]
+    context.set_forkserver_preload([*tests, "torch._dynamo", "torch.utils.tensorboard"])
+    return context
 
 
 def blocks(seed, count, height=48, width=64):

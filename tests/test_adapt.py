@@ -151,6 +151,7 @@ def test_held_out_frames_are_not_learned(count, sizes):
 def test_an_interruption_leaves_nothing(
     adapt, student, output, monkeypatch, capsys, number, moment
 ):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
     proceed = getattr(*moment)
     monkeypatch.setattr(*moment, lambda *own: os.kill(os.getpid(), number) or proceed(*own))
     assert adapt(student) == 128 + number and not list(output.parent.iterdir())

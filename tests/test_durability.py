@@ -1,7 +1,6 @@
 """Runs that are killed, stopped or out of disk space."""
 
 import json
-import multiprocessing
 import os
 import random
 import resource
@@ -32,6 +31,7 @@ from .helpers import (
     blocks,
     configure,
     final_weights,
+    quick_processes,
     save,
     train,
     words,
@@ -174,8 +174,7 @@ def resume_in(environment, config_file, overrides):
 
 
 def test_twenty_kills_change_nothing(config_file, tmp_path):
-    context = multiprocessing.get_context("forkserver")  # so that a start takes no seconds
-    context.set_forkserver_preload([__name__, "torch._dynamo", "torch.utils.tensorboard"])
+    context = quick_processes()
     overrides = (
         DETAIL_NET
         | METHOD_NEEDS["AST"]

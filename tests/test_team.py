@@ -1,7 +1,6 @@
 """Two processes share one `predict` job, over gloo on the loopback interface."""
 
 import itertools
-import multiprocessing
 import os
 import signal
 import socket
@@ -22,7 +21,8 @@ from eagle_d2.runtime.folder import OutputFolder
 from eagle_d2.runtime.outputs import pictures
 from eagle_d2.runtime.team import Team
 
-from .helpers import COLOURS, SAMPLES, blocks, noise, save, write_map, write_video
+from . import conftest  # noqa: F401  (a new process must know the networks that it registers)
+from .helpers import COLOURS, SAMPLES, blocks, noise, quick_processes, save, write_map, write_video
 from .test_output_folders import contents
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and names Linux's loopback")
@@ -93,8 +93,7 @@ def process(environment, arguments, folder, mishap, waits):
 @pytest.fixture
 def together(colour_model, tmp_path):
     """As under torchrun, but quicker to start. Gives both exit statuses, and their errors."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([f"{__package__}.conftest", __name__])
+    context = quick_processes()
 
     def call(source, mishaps=(None, None), options=(), second_options=(), waits=True):
         shared = LOOPBACK | {"MASTER_PORT": free_port(), "TORCHELASTIC_RUN_ID": "test"}

@@ -72,6 +72,6 @@ def snapped(probabilities: Tensor, outlines: Outlines, objects: Sequence[int]) -
 
 def _mean_of_its_part(values: Tensor, mask: Tensor) -> Tensor:
     """(h, w): the mean of the values over each cell's connected part of the mask, and 0 off it."""
-    parts = cv2.connectedComponents(mask.numpy().astype(np.uint8))[1]
+    parts = cv2.connectedComponents(mask.numpy().astype(np.uint8))[1].astype(np.intp)
     means = np.bincount(parts.ravel(), values.numpy().ravel()) / np.bincount(parts.ravel()).clip(1)
     return torch.from_numpy(means[parts]) * mask

@@ -28,7 +28,7 @@ def predictor() -> Iterator[Row]:
     for name, height, width, limit in (
         ("fast", 540, 960, 0.15),
         ("fast", 2160, 3840, 0.5),
-        ("best", 540, 960, 6),
+        ("best", 540, 960, 3),
     ):
         job = partial(predicting, f"street_to_uavid/{name}", height, width)
         results = race({"ours": job}, rounds=3 if name == "best" else 9, warm_up=1)

@@ -1,42 +1,42 @@
-"""Draw docs/town.png: a street of the demo town, its labels, and the town from the air.
+"""Draw docs/predictions.jpg: openly licensed pictures, over the default model's masks."""
 
-The picture there shows a DetailNet that demo/eagle.yaml trained on the town's car view alone.
-"""
-
-import argparse
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from eagle_d2 import Predictor
 from eagle_d2.classes import class_palette
-from eagle_d2.data import town
+from eagle_d2.data.dataset import datasets_root
+from eagle_d2.media import read_image
 
-PANEL, MARGIN, TITLE = (320, 240), 6, 28
+# Each is a pattern, and which of its files to take. The README credits them.
+PICTURES = (
+    ("sites/maps/zanzibar.tif", 0),
+    ("drone_pool/odm_boruszyn/*", 3),
+    ("drone_pool/sind/*", 1),
+)
+PANEL, MARGIN, LEGEND = (440, 330), 6, 34
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="output/demo")
-    predictor = Predictor(parser.parse_args().model)
-    classes = predictor.network.classes
-    palette = class_palette(classes.names)
-    street, air = (town.render_view(2003, view) for view in ("car", "drone"))
-    indices = np.array([classes.index_of(name) for name in town.CATEGORIES])
-    panels = {
-        "car view": street.image,
-        "has labels": palette[indices[street.labels]],
-        "drone view": air.image,
-        "gets predicted masks": palette[predictor(air.image)],
-    }
-    pitch = PANEL[0] + MARGIN
-    sheet = Image.new("RGB", (len(panels) * pitch + MARGIN, PANEL[1] + TITLE + MARGIN), "white")
-    for column, (title, pixels) in enumerate(panels.items()):
-        left = MARGIN + column * pitch
-        ImageDraw.Draw(sheet).text((left, 3), title, "black", ImageFont.load_default(18))
-        sheet.paste(Image.fromarray(pixels).resize(PANEL), (left, TITLE))
-    sheet.save(Path(__file__).parent.parent / "docs/town.png", optimize=True)
+    predictor = Predictor()
+    palette = class_palette(predictor.classes)
+    across, down = (length + MARGIN for length in PANEL)
+    sheet = Image.new("RGB", (len(PICTURES) * across - MARGIN, 2 * down + LEGEND), "white")
+    for column, (pattern, index) in enumerate(PICTURES):
+        path = sorted(datasets_root().glob(pattern))[index]
+        image = read_image(path)
+        blended = (0.4 * image + 0.6 * palette[predictor(path)]).astype(np.uint8)
+        for row, pixels in enumerate((image, blended)):
+            sheet.paste(ImageOps.fit(Image.fromarray(pixels), PANEL), (column * across, row * down))
+    pen, top = ImageDraw.Draw(sheet), 2 * down + MARGIN
+    for index, name in enumerate(predictor.classes):
+        pen.rectangle(
+            (140 * index, top, 140 * index + 20, top + 20), tuple(palette[index].tolist())
+        )
+        pen.text((140 * index + 28, top), name, "black", ImageFont.load_default(18))
+    sheet.save(Path(__file__).parent.parent / "docs/predictions.jpg", quality=85)
 
 
 if __name__ == "__main__":

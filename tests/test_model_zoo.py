@@ -213,7 +213,7 @@ def test_the_zoo_in_detectron2s_manner():
 
 # A point below what these frames score, which leaves room for another processor's rounding.
 @pytest.mark.parametrize(
-    ("name", "step", "least"), [("fast", 4, 60.3), ("best", 20, 62.3), ("open_vocab", 30, 63.9)]
+    ("name", "step", "least"), [("fast", 4, 60.3), ("best", 20, 63.4), ("open_vocab", 30, 63.9)]
 )
 def test_released_models_still_segment_real_frames(real_data, name, step, least):
     real_data("uavid_small")

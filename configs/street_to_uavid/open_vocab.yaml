@@ -1,4 +1,4 @@
-# The recipe of self_trained.yaml. At test time, frozen CLIP shares its classes out among any words.
+# The recipe of self_trained.yaml. At test time, frozen CLIP chooses among any words.
 _BASE_: self_trained.yaml
 MODEL:
   META_ARCHITECTURE: OpenDetailNet

@@ -100,10 +100,10 @@ def test_configs_as_windows_saves_them(config_file, encoding):
 
 def test_a_packaged_base_and_whole_numbers_for_fractions(tmp_path):
     path = tmp_path / "mine.yaml"
-    path.write_text("_BASE_: street_to_uavid/best\nSOLVER:\n  WEIGHT_DECAY: 0\n")
+    path.write_text("_BASE_: street_to_uavid/self_trained\nSOLVER:\n  WEIGHT_DECAY: 0\n")
     cfg = configure(path, {"SOLVER.BASE_LR": 1})
     assert repr((cfg.SOLVER.WEIGHT_DECAY, cfg.SOLVER.BASE_LR)) == "(0.0, 1.0)"
     assert cfg.DATASETS.TRAIN and cfg.MODEL.TIMM.FROZEN  # the second is from its own base
     (tmp_path / "street_to_uavid").mkdir()
-    (tmp_path / "street_to_uavid/best").write_text("SEED: 7")
+    (tmp_path / "street_to_uavid/self_trained").write_text("SEED: 7")
     assert configure(path).SEED == 7

@@ -11,10 +11,11 @@ from torch.testing import assert_close
 
 from eagle_d2.data import CropStream
 from eagle_d2.media import read_image
-from eagle_d2.networks.advised.opinion import best_word_cosines, reweighed, shared_among_alike
+from eagle_d2.networks.advised.opinion import reweighed, shared_among_alike
 from eagle_d2.networks.advised.outlining import prompt_points, snapped, without_specks
 from eagle_d2.networks.advised.sam import Outlines, Sam
 from eagle_d2.networks.advised.siglip import SigLIP
+from eagle_d2.networks.zero_shot_clip import best_word_cosines
 from eagle_d2.spacing import evenly_spaced
 
 from .helpers import configure

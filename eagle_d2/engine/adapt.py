@@ -10,7 +10,6 @@ from detectron2.config import CfgNode
 from detectron2.engine.hooks import CallbackHook
 from detectron2.modeling import META_ARCH_REGISTRY
 from PIL import Image
-from torch.nn.modules.batchnorm import _BatchNorm
 from tqdm import tqdm
 
 from eagle_d2.adaptation.distillation import Teacher
@@ -20,6 +19,7 @@ from eagle_d2.errors import InputError
 from eagle_d2.media import read_image
 from eagle_d2.model_zoo import config_of
 from eagle_d2.model_zoo.release import release
+from eagle_d2.networks.batch_norm import live_batch_norms
 from eagle_d2.runtime import Predictor, Weights, read_weights
 from eagle_d2.runtime.checkpoint_format import FINAL_NAME
 from eagle_d2.runtime.release_format import write_release
@@ -143,7 +143,7 @@ def _train(cfg: CfgNode) -> None:
     trainer.resume_or_load(resume=False)
     write_text(Path(cfg.OUTPUT_DIR) / "config.yaml", cfg.dump())
     start = [weight.detach().clone() for weight in trainer.model.parameters()]
-    norms = [module for module in trainer.model.modules() if isinstance(module, _BatchNorm)]
+    norms = [*map(trainer.model.get_submodule, live_batch_norms(trainer.model.train()))]
     with tqdm(total=cfg.SOLVER.MAX_ITER, desc="Adapting", leave=False, disable=None) as progress:
         hook = CallbackHook(
             before_step=lambda _: [norm.eval() for norm in norms],

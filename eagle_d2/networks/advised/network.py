@@ -13,7 +13,8 @@ from eagle_d2.errors import InputError
 from ..detail_net import DetailNet
 from ..precision import autocast
 from ..prompts import Wording
-from .opinion import GROUND_WORDS, best_word_cosines, reweighed, shared_among_alike
+from ..zero_shot_clip import best_word_cosines
+from .opinion import GROUND_WORDS, reweighed, shared_among_alike
 from .outlining import prompt_points, snapped, without_specks
 from .sam import Outlines, Sam
 from .siglip import SigLIP

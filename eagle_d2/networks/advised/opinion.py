@@ -1,8 +1,5 @@
 """What text models take the ground for. They know roofs, squares and rivers, which streets lack."""
 
-from collections.abc import Sequence
-
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -33,12 +30,6 @@ GROUND_WORDS = {
 }  # fmt: skip
 
 _SHARPNESS = 15  # of the cosines between two cells' features
-
-
-def best_word_cosines(patches: Tensor, words: Sequence[Tensor]) -> Tensor:
-    """(B, G, h, w), from patches (B, D, h, w) and the embeddings (W, D) of G groups of words."""
-    cosines = (torch.einsum("bdhw,nd->bnhw", patches, group) for group in words)
-    return torch.stack([group.amax(1) for group in cosines], 1)
 
 
 def shared_among_alike(scores: Tensor, features: Tensor) -> Tensor:

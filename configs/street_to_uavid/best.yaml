@@ -6,7 +6,7 @@ MODEL:
   DETAIL_NET:
     CONTEXT_BLOCKS: 2
     DROPOUT: 0.3
-    CLASS_BALANCE: 0.0  # it would make cars and people grow beyond the teacher's outlines
+    CLASS_BALANCE: 0.0
     DICE_WEIGHT: 1.0
 DATASETS:  # no street labels, as they teach that paving seen from above is a building
   TARGET: [drone_pool_varied, drone_pool_flights, uavid_small_train, uavid_small_unlabelled]

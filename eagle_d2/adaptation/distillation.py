@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from eagle_d2.classes import IGNORE, same_names
 from eagle_d2.data import CropStream, Frame, LabelFormat, trained_classes
+from eagle_d2.data.samplers import RareClasses, class_pixels
 from eagle_d2.data.streams import labelled_crop
 from eagle_d2.distributed import computed_once
 from eagle_d2.errors import InputError
@@ -22,6 +23,8 @@ from eagle_d2.storage import atomic_path, cached_folder, checksum, files_digest
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step
 
 logger = logging.getLogger(__name__)
+
+_SPECK = 300  # pixels of a class in a frame, too few to seek out: they may be the teacher's slip
 
 
 class Teacher:
@@ -85,6 +88,9 @@ class Distillation(AdaptationMethod):
             Frame(image, str(mask), label_format) for image, mask in zip(images, masks, strict=True)
         ]
         target.crop = self._crop
+        if temperature := self.options.RARE_CLASS_TEMPERATURE:
+            pixels = computed_once(lambda: class_pixels(target.frames, target.classes))
+            target.sampler = RareClasses(pixels, temperature, min(_SPECK, pixels.max() - 1))
 
     def losses(self, step: Step) -> dict[str, Tensor]:
         losses = step.model.supervised_losses(step.target_outputs, step.target.labels)

@@ -41,6 +41,7 @@ def add_eagle_config(cfg: CfgNode) -> None:
     cfg.INPUT.COLOUR_JITTER = 0.25  # largest change of source brightness, contrast and saturation
     cfg.INPUT.ROTATION = 0.0  # largest turn of a source crop, in degrees
     cfg.INPUT.ROTATION_SHARE = 1.0  # of the crops, that are turned
+    cfg.INPUT.OTHER_CAMERA_SHARE = 0.0  # that get another tone curve, white balance, haze or blur
 
     paste = cfg.INPUT.PASTE = CfgNode()
     paste.CLASS = ""  # whose objects are cut from the source, shrunk, and pasted into its crops

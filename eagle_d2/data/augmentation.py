@@ -18,6 +18,7 @@ class RandomCrop:
     colour_jitter: float = 0
     rotation: float = 0  # the largest, in degrees either way
     rotation_share: float = 1
+    other_camera_share: float = 0
 
     def __call__(
         self, image: np.ndarray, labels: np.ndarray, random: np.random.Generator
@@ -31,7 +32,10 @@ class RandomCrop:
         )
         size = (to_columns.stop - to_columns.start, to_rows.stop - to_rows.start)
         image_crop = np.full((*self.size, 3), PADDING_COLOUR, np.uint8)
-        image_crop[to_rows, to_columns] = self._jitter(resize(image[rows, columns], size), random)
+        pixels = self._jitter(resize(image[rows, columns], size), random)
+        if self.other_camera_share and random.random() < self.other_camera_share:
+            pixels = _through_other_camera(pixels, random)
+        image_crop[to_rows, to_columns] = pixels
         label_crop = np.full(self.size, IGNORE, labels.dtype)
         label_crop[to_rows, to_columns] = cv2.resize(
             labels[rows, columns], size, interpolation=cv2.INTER_NEAREST_EXACT
@@ -57,6 +61,16 @@ def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """To (width, height), without aliasing."""
     shrinks = size[0] < image.shape[1]
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def _through_other_camera(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """With another tone curve and white balance, and at times with haze or out of focus."""
+    gamma, gains = np.exp(random.uniform(-0.35, 0.35)), np.exp(random.uniform(-0.12, 0.12, 3))
+    haze = max(random.uniform(-0.3, 0.3), 0)
+    curves = np.linspace(0, 1, 256)[:, None] ** gamma * gains * (1 - haze) + 0.8 * haze
+    image = cv2.LUT(image, (255 * curves[None].clip(0, 1)).round().astype(np.uint8))
+    blur = random.uniform(-1.2, 1.2)
+    return cv2.GaussianBlur(image, (0, 0), blur) if blur > 0.4 else image
 
 
 def _rotate(pixels: np.ndarray, angle: float, interpolation: int) -> np.ndarray:

@@ -268,12 +268,14 @@ def labelled_crop(cfg: CfgNode, short_edge: Sequence[int]) -> RandomCrop:
         colour_jitter=cfg.INPUT.COLOUR_JITTER,
         rotation=cfg.INPUT.ROTATION,
         rotation_share=cfg.INPUT.ROTATION_SHARE,
+        other_camera_share=cfg.INPUT.OTHER_CAMERA_SHARE,
     )
 
 
 def plain_crop(cfg: CfgNode) -> RandomCrop:
     """Of target frames."""
-    return replace(labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TARGET), colour_jitter=0, rotation=0)
+    crop = labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TARGET)
+    return replace(crop, colour_jitter=0, rotation=0, other_camera_share=0)
 
 
 def _read_depth(path: str, shape: tuple[int, ...]) -> np.ndarray:

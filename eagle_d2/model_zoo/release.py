@@ -13,6 +13,7 @@ from torch import nn
 
 from eagle_d2.config.validation import has_own_backbone
 from eagle_d2.errors import InputError
+from eagle_d2.networks.backbones import two_paths
 from eagle_d2.runtime import read_weights
 from eagle_d2.runtime.assembly import network_arguments
 from eagle_d2.runtime.checkpoint_format import FINAL_NAME
@@ -98,6 +99,8 @@ def _backbone_name(cfg: CfgNode) -> str:
         return f"CLIP {model.PROMPTS.CLIP_MODEL}"
     if not has_own_backbone(cfg):
         return model.BACKBONE.NAME
+    if model.BACKBONE.NAME == "TwoPaths":
+        return f"{two_paths.TRANSFORMER} with {two_paths.RESNET}"
     return f"MiT-{model.MIT.SIZE}" if model.BACKBONE.NAME == "MiT" else model.TIMM.NAME
 
 

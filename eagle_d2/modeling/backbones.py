@@ -30,6 +30,11 @@ class TimmBackbone(_Registered, backbones.TimmBackbone):
 
 
 @BACKBONE_REGISTRY.register()
+class TwoPaths(_Registered, backbones.TwoPaths):
+    """Of MODEL.TIMM, it reads only WEIGHTS."""
+
+
+@BACKBONE_REGISTRY.register()
 class MiT(_Registered, backbones.MiT):
     """Reads MODEL.MIT."""
 

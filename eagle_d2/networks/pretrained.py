@@ -11,6 +11,8 @@ from torch.overrides import TorchFunctionMode
 
 from eagle_d2.errors import InputError
 
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
 
 @contextmanager
 def fetching_weights(name: str, config_key: str = "", kind: str = "file") -> Iterator[None]:

@@ -31,7 +31,10 @@ _NETWORKS: dict[type[Network], tuple[str, ...]] = {
     networks.DenseCLIP: ("DENSE_CLIP",),
     networks.ZeroShotCLIP: (),
 }  # each with its sections of MODEL, and before its base class
-_BACKBONES = (backbones.TimmBackbone, backbones.TimmStages, backbones.MiT, backbones.ClipBackbone)
+_BACKBONES = (
+    backbones.TimmBackbone, backbones.TimmStages, backbones.TwoPaths, backbones.MiT,
+    backbones.ClipBackbone,
+)  # fmt: skip
 _LOSS_KEYS = (
     "class_weight", "mask_weight", "dice_weight", "num_points", "uncertain_point_share",
     "focal_loss",
@@ -49,7 +52,8 @@ def build_network(settings: Settings) -> Network | None:
         return None
 
     def build_backbone() -> nn.Module:
-        with WithoutRandomStart() if issubclass(backbone, backbones.TimmStages) else nullcontext():
+        all_loaded = issubclass(backbone, backbones.TimmStages | backbones.TwoPaths)
+        with WithoutRandomStart() if all_loaded else nullcontext():
             return backbone(**backbone_arguments(backbone, settings))
 
     arguments = network_arguments(network, settings, build_backbone)
@@ -97,6 +101,8 @@ def backbone_arguments(backbone: type[Backbone], settings: Settings) -> dict[str
         return _section(settings, "MIT")
     if issubclass(backbone, backbones.ClipBackbone):
         return {"clip": build_wording(settings).clip}
+    if issubclass(backbone, backbones.TwoPaths):
+        return {"weights": settings["MODEL.TIMM.WEIGHTS"]}
     arguments = _section(settings, "TIMM")
     del arguments["cache_features"]  # each forward pass is told whether its images recur
     if not issubclass(backbone, backbones.TimmBackbone):

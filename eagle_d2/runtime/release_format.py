@@ -1,12 +1,16 @@
 """Released weights: one safetensors file that describes itself.
 
 It has two metadata entries. `checksum` covers the stored tensors and the text of the other,
-`eagle_d2`, which is a JSON object. Matrices are stored in float16. In format 2 the object holds:
+`eagle_d2`, which is a JSON object. The object holds:
   format_version, classes (names in index order), scores,
   settings: every key that describes the model, whatever its value,
   public_checksums: of the downloaded weights that it needs, `backbone` and `clip`, or null.
 
-Format 1 may lack some settings, and has the backbone's checksum alone, as `public_checksum`.
+Matrices are stored in float16. One that int8 can hold exactly is stored so, and a tensor of its
+name and `:steps` then has the factor of each row.
+
+Format 2 has no int8 matrices. Format 1 may also lack some settings, and has the backbone's
+checksum alone, as `public_checksum`.
 """
 
 import json
@@ -19,15 +23,21 @@ from safetensors.torch import save
 from torch import Tensor
 
 from eagle_d2.errors import InputError, bullet_list
+from eagle_d2.networks.eight_bits import rounded_to_bytes, to_bytes
 from eagle_d2.storage import atomic_path, checksum
 
 from .settings import IMPLIED
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_STEPS = ":steps"
 
 
 def write_release(path: Path, tensors: Mapping[str, Tensor], description: dict[str, Any]) -> None:
-    stored = {name: _compact(tensor).contiguous() for name, tensor in tensors.items()}
+    stored = {
+        name + suffix: part.contiguous()
+        for name, tensor in tensors.items()
+        for suffix, part in _compact(tensor).items()
+    }
     text = json.dumps({"format_version": FORMAT_VERSION} | description)
     with atomic_path(path) as partial:
         partial.write_bytes(save(stored, {"eagle_d2": text, "checksum": checksum(stored, text)}))
@@ -57,12 +67,18 @@ def read_release(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             f"{path} has settings that this release does not know. Upgrade eagle_d2."
             + bullet_list(unknown)
         )
+    for name in [name.removesuffix(_STEPS) for name in tensors if name.endswith(_STEPS)]:
+        tensors[name] = tensors[name].float().mul_(tensors.pop(name + _STEPS))
     if version == 1:
         public = {"backbone": description.pop("public_checksum"), "clip": None}
         description |= {"public_checksums": public}
     return tensors, description | {"settings": {**IMPLIED, **description["settings"]}}
 
 
-def _compact(tensor: Tensor) -> Tensor:
-    is_matrix = tensor.ndim > 1 and tensor.is_floating_point()
-    return tensor.half() if is_matrix and tensor.half().isfinite().all() else tensor
+def _compact(tensor: Tensor) -> dict[str, Tensor]:
+    """By the suffix of its name."""
+    if tensor.ndim < 2 or not tensor.is_floating_point():
+        return {"": tensor}
+    if tensor.ndim == 2 and tensor.numel() and rounded_to_bytes(tensor).equal(tensor):
+        return dict(zip(("", _STEPS), to_bytes(tensor), strict=True))
+    return {"": tensor.half() if tensor.half().isfinite().all() else tensor}

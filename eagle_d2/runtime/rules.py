@@ -110,6 +110,7 @@ _RULES: dict[str, Rule] = {
     "INPUT.PASTE.ONTO": _NAMES,
     "INPUT.PASTE.HEIGHTS": _sizes(2),
     "INPUT.ROTATION_SHARE": _SHARE,
+    "INPUT.OTHER_CAMERA_SHARE": _SHARE,
     "MODEL.TIMM.PYRAMID_CHANNELS": _POSITIVE,
     "MODEL.MASK_FORMER.HIDDEN_DIM": ("a multiple of 32", lambda value: value > 0 == value % 32),
     "MODEL.MASK_FORMER.NUM_HEADS": _POSITIVE,

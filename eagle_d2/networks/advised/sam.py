@@ -4,12 +4,10 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import torch
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor
 from torch.nn import functional as F
-from torchvision.transforms.v2.functional import normalize
 
-from ..pretrained import fetching_weights
+from ..pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, fetching_weights
 
 _REPOSITORY = "facebook/sam2.1-hiera-tiny"
 _SIDE = 512  # half of its own, which is enough for a tile
@@ -31,7 +29,8 @@ class Sam:
     def outlines(self, image: Tensor, points: Tensor, size: tuple[int, ...]) -> Outlines:
         """Three of each point (P, 2), whose x and y are shares of the image (3, H, W)."""
         model = self._model.to(image.device)
-        image = normalize(image / 255, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+        mean, deviation = image.new_tensor([IMAGENET_MEAN, IMAGENET_DEVIATION])[..., None, None]
+        image = (image / 255 - mean) / deviation
         embedded = model.get_image_embeddings(F.interpolate(image[None], _SIDE, mode="bilinear"))
         answers = [
             model(image_embeddings=embedded, input_points=_SIDE * part[None, :, None])

@@ -5,5 +5,15 @@ from .backbone import Backbone, Level
 from .clip_backbone import ClipBackbone
 from .mit import MiT
 from .timm_models import TimmBackbone, TimmStages
+from .two_paths import TwoPaths
 
-__all__ = ["Backbone", "ClipBackbone", "Level", "MiT", "Styles", "TimmBackbone", "TimmStages"]
+__all__ = [
+    "Backbone",
+    "ClipBackbone",
+    "Level",
+    "MiT",
+    "Styles",
+    "TimmBackbone",
+    "TimmStages",
+    "TwoPaths",
+]

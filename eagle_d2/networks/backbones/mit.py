@@ -1,11 +1,10 @@
 """SegFormer's Mix Transformer, DAFormer's encoder, from `transformers`."""
 
-from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor
 
 from eagle_d2.errors import InputError
 
-from ..pretrained import fetching_weights, resized_to_fit
+from ..pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, fetching_weights, resized_to_fit
 from .amplitude import Styles
 from .backbone import LEVELS, Backbone
 
@@ -21,7 +20,7 @@ DEPTHS = {
 
 class MiT(Backbone):
     def __init__(self, *, size: str = "b5", weights: str = "pretrained") -> None:
-        super().__init__(IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+        super().__init__(IMAGENET_MEAN, IMAGENET_DEVIATION)
         try:
             from transformers import SegformerConfig, SegformerModel
         except ImportError as error:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, Self
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -173,6 +172,8 @@ def _repeated(pairs: Tensor) -> Tensor:
 
 
 def _free_size_options(name: str) -> dict[str, Any]:
+    import timm
+
     for family, options in _FREE_INPUT_SIZE.items():
         if timm.models.is_model_in_modules(name, [family]):
             return dict(options)
@@ -180,6 +181,8 @@ def _free_size_options(name: str) -> dict[str, Any]:
 
 
 def _create_model(name: str, weights: str, stages: tuple[int, ...], output_stride: int) -> Any:
+    import timm  # here, as it is slow to import and not every model needs it
+
     if not timm.is_model(name):
         raise InputError(f"MODEL.TIMM.NAME: timm has no model {name!r}.")
     options = _free_size_options(name)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from timm.layers import drop_path
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -18,5 +17,7 @@ def attend(block: Any, tokens: Tensor, causal: bool = False, by_queries: bool = 
 
 
 def run_block(block: Any, tokens: Tensor, causal: bool = False, drop: float = 0) -> Tensor:
+    from timm.layers import drop_path  # slow to import, and only CLIP needs it
+
     tokens = tokens + drop_path(block.ls_1(attend(block, tokens, causal)), drop, block.training)
     return tokens + drop_path(block.ls_2(block.mlp(block.ln_2(tokens))), drop, block.training)

@@ -1,7 +1,9 @@
-# The recipe of self_trained.yaml. At test time, frozen CLIP chooses among any words.
-_BASE_: self_trained.yaml
+# The head of best.yaml. At test time, frozen SigLIP 2 shares its classes out among any names.
+_BASE_: best.yaml
 MODEL:
-  META_ARCHITECTURE: OpenDetailNet
-INPUT:
-  ROTATION_SHARE: 0.0
+  META_ARCHITECTURE: NamingNet
+  PROMPTS:
+    CLIP_MODEL: ViT-B-16-SigLIP2
+    CLIP_WEIGHTS: webli
+    TEMPLATES: ["an aerial photo of {}", "a photo of a {}"]
 OUTPUT_DIR: output/street_to_uavid/open_vocab

@@ -1,5 +1,5 @@
 # Table 6's protocol. Training gets neither the labels nor the names of tree and person.
-_BASE_: open_vocab.yaml
+_BASE_: open/detail_net.yaml
 DATASETS:
   UNSEEN: [tree, person]
 SOLVER:

@@ -9,6 +9,7 @@ from .meta_arch import (
     DenseCLIP,
     DetailNet,
     FreeSeg,
+    NamingNet,
     OpenDetailNet,
     ZeroShotCLIP,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "DetailNet",
     "FreeSeg",
     "MiT",
+    "NamingNet",
     "OpenDetailNet",
     "Segmenter",
     "TimmBackbone",

@@ -33,6 +33,11 @@ class OpenDetailNet(Segmenter, networks.OpenDetailNet):
 
 
 @META_ARCH_REGISTRY.register()
+class NamingNet(Segmenter, networks.NamingNet):
+    """Reads MODEL.DETAIL_NET and MODEL.PROMPTS, whose CLIP_MODEL must be a SigLIP 2."""
+
+
+@META_ARCH_REGISTRY.register()
 class AdvisedNet(Segmenter, networks.AdvisedNet):
     """Reads MODEL.DETAIL_NET, and the CLIP and the templates of MODEL.PROMPTS."""
 

@@ -7,6 +7,7 @@ from .dense_clip import DenseCLIP
 from .detail_net import DetailNet
 from .eagle import EAGLE
 from .freeseg import FreeSeg
+from .naming import NamingNet
 from .network import Network, Outputs
 from .open_detail_net import OpenDetailNet
 from .prompts import ViewPrompts, Wording
@@ -20,6 +21,7 @@ __all__ = [
     "DenseCLIP",
     "DetailNet",
     "FreeSeg",
+    "NamingNet",
     "Network",
     "OpenDetailNet",
     "Outputs",

@@ -39,6 +39,7 @@ class Network(nn.Module, ABC):
 
     learns = True
     open_vocabulary = False  # whether `name_pixels` takes any `vocabulary`
+    multilingual = False  # whether that may be in other languages than English
     preparation = 0.0  # the share of the steps that train on `preparatory_losses` alone
 
     def __init__(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch.nn import functional as F
 
 from eagle_d2.classes import OTHER, Vocabulary
 
-from .clip import Clip
+from .clip import Clip, Embedder
 
 Words = tuple[tuple[str, ...], ...]  # of each class
 
@@ -26,27 +27,30 @@ SYNONYMS = {
 
 
 @dataclass(frozen=True)
-class Wording:
+class Wording[Model: Embedder]:
     """How a word becomes prompts, and what embeds them."""
 
-    clip: Clip
+    clip: Model
     templates: tuple[str, ...] = ("{}",)
     view_template: str = ""  # as "captured from the {} view"; empty names no view
 
 
-class ViewPrompts(nn.Module):
+class ViewPrompts[Model: Embedder](nn.Module):
     """Text embeddings of any vocabulary, as seen from any view. By default, of the trained one.
 
     Each word is embedded once, and cached on disk by word, view and model.
     """
 
-    def __init__(self, wording: Wording, trained: Sequence[str]) -> None:
+    def __init__(self, wording: Wording[Model], trained: Sequence[str]) -> None:
         super().__init__()
         self.clip, self.trained = wording.clip, Vocabulary.of(trained)
         self.templates, self.view_template = wording.templates, wording.view_template
         self._embeddings: dict[object, tuple[Tensor, Tensor]] = {}
         self.register_buffer("_placement", torch.zeros(0), persistent=False)
-        self.width = self.clip.embed_texts(["."]).shape[1]
+
+    @cached_property
+    def width(self) -> int:
+        return self.clip.embed_texts(["."]).shape[1]
 
     def words(self, vocabulary: Vocabulary | None = None) -> Words:
         """For each class. A stock synonym gives way where the vocabulary has that word itself."""
@@ -98,12 +102,12 @@ class ViewPrompts(nn.Module):
         return f" {self.view_template.format(view)}." if self.view_template and view else "."
 
 
-class LearnedPrompts(ViewPrompts):
+class LearnedPrompts(ViewPrompts[Clip]):
     """[task, task vectors,] start, class vectors, name, view, end. Classes share the vectors."""
 
     def __init__(
         self,
-        wording: Wording,
+        wording: Wording[Clip],
         trained: Sequence[str],
         class_vectors: int,
         task_vectors: int = 0,

@@ -1,6 +1,5 @@
 """Dense CLIP with no training: each patch takes the class of the word that it is closest to."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -39,14 +38,9 @@ def zero_shot_logits(
     return LOGIT_SCALE * best_cosines(prompts, patches, prompts.words(vocabulary), view)
 
 
-def best_cosines(prompts: ViewPrompts, patches: Tensor, classes: Words, view: str) -> Tensor:
+def best_cosines(prompts: ViewPrompts, patches: Tensor, classes: Words, view: str | None) -> Tensor:
+    """(B, C, h, w) from patches (B, D, h, w): for each class, the cosine of its best word."""
     with autocast(patches.device):
-        words = prompts.word_embeddings(classes, view)
-        return best_word_cosines(patches, words.split([len(synonyms) for synonyms in classes]))
-
-
-def best_word_cosines(patches: Tensor, words: Sequence[Tensor]) -> Tensor:
-    """(B, G, h, w), from patches (B, D, h, w) and the embeddings (W, D) of G groups of words."""
-    cosines = torch.einsum("bdhw,nd->bnhw", patches, torch.cat(list(words)))
-    groups = cosines.split([len(group) for group in words], 1)
-    return torch.stack([group.amax(1) for group in groups], 1)
+        cosines = torch.einsum("bdhw,nd->bnhw", patches, prompts.word_embeddings(classes, view))
+        groups = cosines.split([len(synonyms) for synonyms in classes], 1)
+        return torch.stack([group.amax(1) for group in groups], 1)

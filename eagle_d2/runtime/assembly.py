@@ -14,7 +14,7 @@ from eagle_d2.classes import ClassSet, Vocabulary
 from eagle_d2.networks import Network, Wording, backbones
 from eagle_d2.networks.backbones import Backbone
 from eagle_d2.networks.backbones.amplitude import AmplitudeOptions
-from eagle_d2.networks.clip import Clip
+from eagle_d2.networks.clip import Clip, Embedder, SigLIP
 from eagle_d2.networks.mask2former import MaskCriterion
 from eagle_d2.networks.pretrained import WithoutRandomStart
 
@@ -24,6 +24,7 @@ _NETWORKS: dict[type[Network], tuple[str, ...]] = {
     networks.FreeSeg: ("MASK_FORMER", "FREESEG"),
     networks.EAGLE: ("MASK_FORMER",),
     networks.OpenDetailNet: ("DETAIL_NET",),
+    networks.NamingNet: ("DETAIL_NET",),
     networks.AdvisedNet: ("DETAIL_NET",),
     networks.DetailNet: ("DETAIL_NET",),
     networks.DeepLabV2: ("DEEPLAB",),
@@ -65,14 +66,15 @@ def network_arguments(
 ) -> dict[str, Any]:
     """For a user's own subclass of `Network`, only those of the base class."""
     scored = ClassSet(tuple(settings["DATASETS.CLASSES"]), settings["DATASETS.ADD_OTHER"])
-    words = settings["TEST.CLASS_WORDS"]
+    vocabulary = Vocabulary.of(scored.names)
+    if words := settings["TEST.CLASS_WORDS"]:
+        vocabulary = Vocabulary.parse(words, "TEST.CLASS_WORDS")
+        vocabulary = vocabulary if network.multilingual else vocabulary.in_english(scored.names)
     arguments = {
         "classes": scored.withholding(
             settings["DATASETS.UNSEEN"], settings["DATASETS.UNSEEN_NAMES_KNOWN"]
         ),
-        "vocabulary": Vocabulary.parse(words, "TEST.CLASS_WORDS").in_english(scored.names)
-        if words
-        else Vocabulary.of(scored.names),
+        "vocabulary": vocabulary,
         "source_view": settings["DATASETS.SOURCE_VIEW"],
         "target_view": settings["DATASETS.TARGET_VIEW"],
         "polar": settings["TEST.POLAR"],
@@ -87,7 +89,7 @@ def network_arguments(
         arguments |= _section(settings, section)
     prompted = kind is networks.EAGLE and settings["MODEL.PROMPTS.ENABLED"]
     if prompted or kind.open_vocabulary or kind is networks.AdvisedNet:
-        arguments["wording"] = build_wording(settings)
+        arguments["wording"] = build_wording(settings, SigLIP if kind.multilingual else Clip)
     if issubclass(kind, networks.EAGLE):
         arguments["criterion"] = MaskCriterion(*(arguments.pop(key) for key in _LOSS_KEYS))
         arguments["interaction_dim"] = settings["MODEL.PROMPTS.INTERACTION_DIM"]
@@ -111,10 +113,10 @@ def backbone_arguments(backbone: type[Backbone], settings: Settings) -> dict[str
     return arguments | {"ast": ast if ast.sim_layer or ast.norm_layer else None}
 
 
-def build_wording(settings: Settings) -> Wording:
+def build_wording(settings: Settings, embedder: type[Embedder] = Clip) -> Wording[Any]:
     prompts = _section(settings, "PROMPTS")
     return Wording(
-        Clip(prompts["clip_model"], prompts["clip_weights"], prompts["clip_checksum"]),
+        embedder(prompts["clip_model"], prompts["clip_weights"], prompts["clip_checksum"]),
         tuple(prompts["templates"]),
         prompts["view_template"] if prompts["view_condition"] else "",
     )

@@ -69,7 +69,8 @@ class Predictor:
         self.classes = (vocabulary or network.vocabulary).names  # in index order
         indices: Sequence[int] = range(len(self.classes))
         if vocabulary and network.open_vocabulary:
-            words = vocabulary.in_english(network.classes.names).words
+            trained = network.classes.names
+            words = (vocabulary if network.multilingual else vocabulary.in_english(trained)).words
             # In an order of their own, so that not even rounding depends on the given one.
             indices = sorted(indices, key=lambda index: name_key(words[index][0]))
             network.vocabulary = Vocabulary(

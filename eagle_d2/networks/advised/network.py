@@ -5,35 +5,35 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from eagle_d2.classes import find_name
 from eagle_d2.errors import InputError
 
+from ..clip import Clip, SigLIP
 from ..detail_net import DetailNet
 from ..precision import autocast
-from ..prompts import Wording
-from ..zero_shot_clip import best_word_cosines
-from .opinion import GROUND_WORDS, reweighed, shared_among_alike
+from ..prompts import ViewPrompts, Wording
+from ..sharpening import shared_among_alike
+from ..zero_shot_clip import best_cosines
+from .opinion import GROUND_WORDS, reweighed
 from .outlining import prompt_points, snapped, without_specks
 from .sam import Outlines, Sam
-from .siglip import SigLIP
 
 _TEXT_WEIGHT = 100  # of the text models' mean cosine, as a logit
-_CLIP_SIDE = 224
+_TEXT_MODEL_SIDE = 224
 _OBJECTS = {"car": 0.75, "person": 0.65}  # each with the least mean probability of a true one
 
 
 class AdvisedNet(DetailNet):
     """It trains exactly as DetailNet does. The advice is taken at test time, tile by tile."""
 
-    def __init__(self, *, wording: Wording, **others: Any) -> None:
+    def __init__(self, *, wording: Wording[Clip], **others: Any) -> None:
         super().__init__(**others)
         if importlib.util.find_spec("transformers") is None:
             raise InputError("AdvisedNet needs the package transformers, for SAM 2.")
-        self.wording, self.siglip, self.sam = wording, SigLIP(), Sam()
+        self.sam, self.clip_words = Sam(), ViewPrompts(wording, self.classes.names)
+        self.siglip_words = ViewPrompts(Wording(SigLIP(), wording.templates), self.classes.names)
         self._ground, self._objects = self._by_index(GROUND_WORDS), self._by_index(_OBJECTS)
-        self._words: dict[object, list[Tensor]] = {}
 
     def name_pixels(self, images: Tensor, view: str) -> Tensor:
         outputs = self.run_network(images, view)
@@ -45,17 +45,13 @@ class AdvisedNet(DetailNet):
 
     def _opinion(self, images: Tensor, encoded: Tensor) -> Tensor:
         """Logits (B, G, h, w) of the classes of the ground."""
-        clip = self.wording.clip
-        patches = {
-            clip: clip.embed_patches(images, _CLIP_SIDE / max(images.shape[2:])),
-            self.siglip: self.siglip.embed_patches(images),
-        }
+        scale, cosines = _TEXT_MODEL_SIDE / max(images.shape[2:]), []
         deepest = encoded[:, -self.backbone.block_channels :]
-        with autocast(self.device):
-            cosines = [
-                shared_among_alike(best_word_cosines(own, self._embedded(model)), deepest)
-                for model, own in patches.items()
-            ]
+        for words in (self.clip_words, self.siglip_words):
+            patches = words.clip.embed_patches(images, scale)
+            with autocast(self.device):
+                own = best_cosines(words, patches, tuple(self._ground.values()), None)
+                cosines.append(shared_among_alike(own, deepest))
         return _TEXT_WEIGHT * torch.stack(cosines).mean(0)
 
     def _outlined(self, image: Tensor, probabilities: Tensor) -> Tensor:
@@ -64,16 +60,6 @@ class AdvisedNet(DetailNet):
         logits, quality = self.sam.outlines(image, points, probabilities.shape[1:])
         with autocast(probabilities.device):
             return snapped(probabilities, Outlines(logits.cpu(), quality.cpu()), objects)
-
-    def _embedded(self, model: Any) -> list[Tensor]:
-        """For each class of the ground, (W, width): the mean direction of each word's prompts."""
-        if model not in self._words:
-            templates, self._words[model] = self.wording.templates, []
-            for words in self._ground.values():
-                texts = [f"{template.format(word)}." for word in words for template in templates]
-                prompts = model.embed_texts(texts).unflatten(0, (len(words), -1))
-                self._words[model].append(F.normalize(prompts.mean(1)))
-        return [words.to(self.device) for words in self._words[model]]
 
     def _by_index[T](self, by_name: dict[str, T]) -> dict[int, T]:
         """Of those names that are classes of this network."""

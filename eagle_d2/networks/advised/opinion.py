@@ -1,7 +1,6 @@
 """What text models take the ground for. They know roofs, squares and rivers, which streets lack."""
 
 from torch import Tensor
-from torch.nn import functional as F
 
 from eagle_d2.classes import OTHER
 
@@ -28,18 +27,6 @@ GROUND_WORDS = {
         "boat",
     ),
 }  # fmt: skip
-
-_SHARPNESS = 15  # of the cosines between two cells' features
-
-
-def shared_among_alike(scores: Tensor, features: Tensor) -> Tensor:
-    """Each cell of the features (B, D, h, w) takes the mean score of the cells that resemble it.
-
-    That removes most of a text model's noise, and gives its scores the features' outlines.
-    """
-    cells = F.normalize(features.float()).flatten(2)
-    weights = (_SHARPNESS * cells.mT @ cells).softmax(-1)
-    return (resized(scores, features).flatten(2) @ weights.mT).unflatten(2, features.shape[2:])
 
 
 def reweighed(probabilities: Tensor, classes: list[int], logits: Tensor) -> Tensor:

@@ -1,66 +1,29 @@
-"""A frozen CLIP, which is no part of any network's weights or checkpoints."""
+"""CLIP as OpenAI built it, as an embedder of texts, patches and regions."""
 
-import logging
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from eagle_d2.errors import InputError
-from eagle_d2.storage import cached_tensors, checksum, files_digest
 
 from ..feature_cache import FeatureCache
 from ..frozen_kernels import frozen_kernels
 from ..precision import autocast
-from ..pretrained import fetching_weights
 from .blocks import run_block
+from .embedder import Embedder
 from .image import encode_image, patch_embeddings
-
-logger = logging.getLogger(__name__)
 
 LOGIT_SCALE = 100  # of cosines
 
 
-class Clip:
-    """Loaded on first need, so that cached text costs nothing. Embeddings are unit vectors.
-
-    `weights` is an open_clip tag, a file, or "random". If `expected` is given, it must be their
-    checksum.
-    """
-
+class Clip(Embedder):
     def __init__(self, name: str, weights: str, expected: str = "") -> None:
-        self.name, self.weights, self.expected = name, weights, expected
-        origin = files_digest([weights]) if Path(weights).is_file() else weights
-        self._identity = (name, origin, expected)
+        super().__init__(name, weights, expected)
         self._patches = FeatureCache(("patches", name))
-        self._model: Any = None
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
-    def model(self, device: torch.device | None = None) -> Any:
-        with torch.inference_mode(False):  # prompts learn through it, also at test time
-            if self._model is None:
-                self._model = self._load()
-            return self._model if device is None else self._model.to(device)
-
-    def checksum(self) -> str:
-        return checksum(self.model().state_dict())
-
-    def unload(self) -> None:
-        self._model = None
-
-    def embed_texts(self, texts: Sequence[str]) -> Tensor:
-        """(T, width) on the CPU, cached on disk by model and texts."""
-
-        @torch.no_grad()
-        def encode() -> dict[str, Tensor]:
-            return {"embeddings": self.encode_tokens(self.token_embeddings(texts))}
-
-        return cached_tensors("prompts", (self._identity, list(texts)), encode)["embeddings"]
 
     def token_embeddings(self, texts: Sequence[str], spare: int = 0) -> list[Tensor]:
         """For each text (tokens, channels), from its start to its end token.
@@ -118,39 +81,19 @@ class Clip:
             parts = [encode_image(visual, part).whole for part in torch.cat(crops).split(8)]
         return F.normalize(torch.cat(parts).float())
 
-    def _load(self) -> Any:
-        import open_clip  # takes seconds, and a cache hit does without it
+    def _encode_texts(self, texts: Sequence[str]) -> Tensor:
+        return self.encode_tokens(self.token_embeddings(texts))
 
-        name, weights = self.name, self.weights
-        if name not in open_clip.list_models():
-            raise InputError(f"MODEL.PROMPTS.CLIP_MODEL: open_clip has no model {name!r}.")
-        layout, origin = (
-            open_clip.get_model_config(name),
-            open_clip.get_pretrained_cfg(name, weights),
-        )
-        if origin.get("quick_gelu") and not layout.get("quick_gelu"):
-            raise InputError(
-                f"The {weights} weights were trained with QuickGELU. "
-                f"Set MODEL.PROMPTS.CLIP_MODEL to {name}-quickgelu."
-            )
+    def _check_layout(self, layout: dict[str, Any]) -> None:
         options = {*layout["text_cfg"], *layout["vision_cfg"], *layout}
         if options & {"custom_text", "hf_tokenizer_name", "timm_model_name", "pool_type"}:
             raise InputError(
-                f"MODEL.PROMPTS.CLIP_MODEL: {name} is not built as OpenAI's ViTs and ResNets are."
+                f"MODEL.PROMPTS.CLIP_MODEL: {self.name} is not built as OpenAI's ViTs and ResNets "
+                "are."
             )
-        logger.info("Loading %s", name)
-        repository = origin.get("hf_hub", "").strip("/") or f"open_clip's {name}"
-        # Whether the cache was warm must not change the random numbers that follow.
-        with (
-            torch.random.fork_rng(devices=[]),
-            fetching_weights(repository, "MODEL.PROMPTS.CLIP_WEIGHTS"),
-        ):
-            torch.default_generator.manual_seed(0)
-            model = open_clip.create_model(name, None if weights == "random" else weights)
-        if self.expected and checksum(model.state_dict()) != self.expected:
-            raise InputError(
-                f"The weights {weights!r} of {name} are not those that this model was released "
-                "with. Check MODEL.PROMPTS.CLIP_WEIGHTS."
-            )
-        self._tokenizer = open_clip.get_tokenizer(name)
-        return model.eval().requires_grad_(False)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        import open_clip
+
+        return open_clip.get_tokenizer(self.name)

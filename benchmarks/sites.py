@@ -16,10 +16,10 @@ from scipy.optimize import linear_sum_assignment
 from eagle_d2 import DEFAULT_MODEL
 from eagle_d2.allocator import reuse_freed_memory
 from eagle_d2.classes import IGNORE, IGNORED_CATEGORY, OTHER, SIX_CLASSES, ClassSet
+from eagle_d2.classes.scores import Scores, count_confusion
 from eagle_d2.data import Dataset, LabelFormat, Layout, get_dataset
 from eagle_d2.data.dataset import datasets_root
 from eagle_d2.errors import InputError
-from eagle_d2.evaluation.scores import Scores, count_confusion
 from eagle_d2.media import open_source, read_image
 from eagle_d2.media.regions import RegionFile
 from eagle_d2.runtime import Predictor

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from pycocotools import mask as run_length
 
 from eagle_d2.classes import ClassSet
+from eagle_d2.classes.scores import count_confusion
 from eagle_d2.data import get_dataset
 from eagle_d2.errors import InputError
 from eagle_d2.evaluation import Scores, SegmentationEvaluator
-from eagle_d2.evaluation.scores import count_confusion
 
 from .helpers import blocks, configure
 

@@ -14,12 +14,12 @@ from safetensors.torch import save_file
 
 from eagle_d2 import Predictor, model_zoo
 from eagle_d2.classes import ClassSet
+from eagle_d2.classes.scores import Scores, count_confusion
 from eagle_d2.cli import main
 from eagle_d2.data import get_dataset
 from eagle_d2.data.mixture import joined_with_options
 from eagle_d2.engine import run
 from eagle_d2.errors import InputError
-from eagle_d2.evaluation.scores import Scores, count_confusion
 from eagle_d2.model_zoo.release import refreshed_index, zoo_page
 from eagle_d2.runtime import read_weights, release_format
 from eagle_d2.runtime.settings import flatten

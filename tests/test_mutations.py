@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from eagle_d2.classes import IGNORE, ClassSet
+from eagle_d2.classes.scores import Scores, count_confusion
 from eagle_d2.config import load_config, restore_config
 from eagle_d2.data import LabelFormat
 from eagle_d2.errors import InputError
-from eagle_d2.evaluation.scores import Scores, count_confusion
 from eagle_d2.media import read_image
 from eagle_d2.runtime import read_weights
 from eagle_d2.runtime.settings import portable_settings

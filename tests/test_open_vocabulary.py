@@ -14,11 +14,11 @@ from torch.testing import assert_close
 
 from eagle_d2 import Predictor
 from eagle_d2.classes import ClassSet, Vocabulary
+from eagle_d2.classes.scores import Scores, count_confusion
 from eagle_d2.cli import main
 from eagle_d2.data import get_dataset
 from eagle_d2.engine import Trainer, run
 from eagle_d2.errors import InputError
-from eagle_d2.evaluation.scores import Scores, count_confusion
 from eagle_d2.networks.clip import Clip, encode_image
 from eagle_d2.networks.freeseg import ensemble
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eagle_d2.classes import IGNORE
-from eagle_d2.evaluation.scores import count_confusion
+from eagle_d2.classes.scores import count_confusion
 
 Masks = Sequence[np.ndarray]  # class indices (H, W), one for each held-out frame
 

@@ -19,6 +19,7 @@ from PIL import Image
 from pycocotools import mask as run_length
 
 from eagle_d2.classes import OTHER, ClassSet
+from eagle_d2.classes.scores import Scores, count_confusion
 from eagle_d2.data import get_dataset
 from eagle_d2.data.catalog import frame_of
 from eagle_d2.errors import InputError
@@ -26,7 +27,6 @@ from eagle_d2.media import read_image
 from eagle_d2.storage import atomic_path
 
 from .pictures import comparison_row, comparison_sheet
-from .scores import Scores, count_confusion
 
 logger = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from PIL import ExifTags, Image
 
 from eagle_d2.errors import InputError
 
-from .box import Box
+from .box import Box, Size
 from .camera import read_camera
 from .companions import placing_files
-from .photos import Photo, stored_exif, upright
+from .photos import Photo, stored_exif, stored_size, upright
 from .source import Source, Window, check_size
 
 IMAGE_EXTENSIONS = frozenset(
@@ -21,6 +21,7 @@ IMAGE_EXTENSIONS = frozenset(
     }
 )  # fmt: skip
 _TIFF, _BIG_TIFF = (b"II*\0", b"MM\0*"), (b"II+\0", b"MM\0+")
+_TURNED_BY_DECODER = (".heic", ".heif", ".avif")  # in every tool
 _TAG = ExifTags.Base
 
 
@@ -55,6 +56,15 @@ def read_image(path: str | Path) -> np.ndarray:
         return source.pixels()
 
 
+def displayed_size(path: Path) -> Size:
+    """That of its source. Most photos are not decoded for it."""
+    if may_be_raster(path) or path.suffix.lower() in _TURNED_BY_DECODER:
+        with open_source(path, [1]) as source:
+            return source.size
+    height, width = stored_size(path)
+    return (width, height) if orientation_of(path) in (5, 6, 7, 8) else (height, width)
+
+
 def may_be_raster(path: Path) -> bool:
     """Whether it is GDAL's to read, by its format or by a file that may place it on the ground."""
     return _is_raster(path) or bool(placing_files(path))
@@ -64,8 +74,7 @@ def orientation_of(path: Path) -> int | None:
     """The EXIF value by which its reader turns it, if it has one."""
     if _signature(path) in _TIFF:
         return _tiff_tags(path).get(_TAG.Orientation)
-    # HEIC and AVIF are turned by their decoders, in every tool.
-    if _is_raster(path) or path.suffix.lower() in (".heic", ".heif", ".avif"):
+    if _is_raster(path) or path.suffix.lower() in _TURNED_BY_DECODER:
         return None
     return stored_exif(path).get(_TAG.Orientation)
 

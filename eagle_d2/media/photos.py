@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, features
 
 from eagle_d2.errors import InputError
 
-from .box import Box
+from .box import Box, Size
 from .camera import Camera, read_camera
 from .depth import eight_bits, white_level
 from .jpeg import decode_jpeg
@@ -95,6 +95,18 @@ def turned(plane: np.ndarray, orientation: object) -> np.ndarray:
     plane = plane.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else plane
     plane = plane[::-1] if orientation in (3, 4, 7, 8) else plane
     return np.ascontiguousarray(plane[:, ::-1] if orientation in (2, 3, 6, 7) else plane)
+
+
+def turned_points(points: np.ndarray, orientation: object) -> np.ndarray:
+    """As `turned`, for (N, 2) x and y that run from 0 to 1."""
+    points = points[:, ::-1] if orientation in (5, 6, 7, 8) else points
+    return np.where([orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8)], 1 - points, points)
+
+
+def stored_size(path: str | Path) -> Size:
+    """Without decoding it."""
+    with _naming(path), Image.open(path) as image:
+        return image.height, image.width
 
 
 def stored_samples(path: str | Path) -> tuple[np.ndarray, np.ndarray | None]:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyproj
 import shapely
 from rasterio import Affine, features
 
@@ -14,6 +13,7 @@ from eagle_d2.errors import InputError
 from eagle_d2.storage import digest
 
 from .box import Box
+from .layers import Layer, read_layers
 from .source import Source
 
 _EXTENSIONS = (".gpkg", ".geojson", ".json", ".shp", ".zip", ".kml", ".kmz", ".fgb")
@@ -38,25 +38,17 @@ class Region:
 
 class RegionFile:
     def __init__(self, path: Path) -> None:
-        import rasterio  # noqa: F401  (first, as it tells GDAL where PROJ's tables are)
-        from pyogrio import errors, list_layers, raw
-
         self.path = path
         if not path.is_file() or path.suffix.lower() not in _EXTENSIONS:
             raise InputError(f"{path}: --area needs a file that ends in {', '.join(_EXTENSIONS)}.")
-        self._layers: list[tuple[Any, list[Any], np.ndarray]] = []  # system, names, polygons
-        try:
-            for layer, kind in list_layers(path):
-                if kind is not None:
-                    about, _, shapes, fields = raw.read(path, layer, force_2d=True)
-                    self._add(about, shapely.from_wkb(shapes, on_invalid="fix"), fields)
-        except (errors.DataSourceError, errors.DataLayerError, shapely.GEOSException) as error:
-            raise InputError(f"{path}: cannot be read as polygons ({error})") from error
+        self._layers: list[tuple[Layer, list[Any], np.ndarray]] = []  # with names and polygons
+        for layer in read_layers(path, "polygons"):
+            self._add(layer)
         if not self._layers:
             raise InputError(f"{path}: holds no polygon.")
 
-    def _add(self, about: dict[str, Any], shapes: np.ndarray, fields: list[np.ndarray]) -> None:
-        columns = dict(zip(map(str.lower, about["fields"]), fields, strict=True))
+    def _add(self, layer: Layer) -> None:
+        shapes, columns = layer.shapes, {key.lower(): at for key, at in layer.fields.items()}
         names = next((columns[key] for key in _NAME_FIELDS if key in columns), [None] * len(shapes))
         for at in np.flatnonzero(~np.isfinite(shapely.length(shapes)) | shapely.is_empty(shapes)):
             raise InputError(f"{self.path}: its feature {at}, counted from 0, has no sound shape.")
@@ -67,11 +59,11 @@ class RegionFile:
                 at if names[at] in (None, "") or names[at] != names[at] else names[at]
                 for at in kept
             ]
-            self._layers.append((about["crs"], [*map(str, named)], shapes[kept]))
+            self._layers.append((layer, [*map(str, named)], shapes[kept]))
 
     def fingerprint(self) -> str:
         return digest(
-            [(crs, names, [*shapely.to_wkb(shapes)]) for crs, names, shapes in self._layers]
+            [(at.system, names, [*shapely.to_wkb(shapes)]) for at, names, shapes in self._layers]
         )
 
     def on(self, source: Source) -> list[Region]:
@@ -79,31 +71,8 @@ class RegionFile:
         if source.place is None:
             raise InputError(f"{source.name}: is not georeferenced, so --area cannot lie on it.")
         regions: list[Region] = []
-        for system, names, shapes in self._layers:
-            outlines = self._in_pixels(shapes, system, source)
-            regions += map(Region, names, outlines)
+        for layer, names, shapes in self._layers:
+            regions += map(Region, names, layer.in_pixels(shapes, source))
         if not any(region.box.overlap(Box.of(source.size)) for region in regions):
             raise InputError(f"{source.name}: none of the polygons of {self.path} lies on it.")
         return regions
-
-    def _in_pixels(self, shapes: np.ndarray, system: Any, source: Source) -> np.ndarray:
-        place: Any = source.place
-        if (system is None) != (place.crs is None):
-            raise InputError(
-                f"{self.path if system is None else source.name}: has no coordinate system, so the "
-                "polygons cannot be laid on the map. Give it one, as with a .prj file."
-            )
-        if system is not None and (target := pyproj.CRS(place.crs.to_wkt())) != system:
-            try:
-                convert = pyproj.Transformer.from_crs(system, target, always_xy=True).transform
-            except pyproj.exceptions.ProjError as error:
-                raise InputError(
-                    f"{self.path}: cannot be laid on {source.name} ({error})"
-                ) from error
-            shapes = shapely.transform(shapes, convert, interleaved=False)
-        if not np.isfinite(shapely.get_coordinates(shapes)).all():
-            raise InputError(
-                f"{self.path}: its coordinates do not fit its system, {system}. GeoJSON without a "
-                "`crs` is in longitude and latitude."
-            )
-        return shapely.transform(shapes, lambda x, y: ~place.transform * (x, y), interleaved=False)

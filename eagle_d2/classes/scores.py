@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eagle_d2.classes import IGNORE, ClassSet
+from .class_set import IGNORE, ClassSet
 
 
 def count_confusion(labels: np.ndarray, predictions: np.ndarray, class_count: int) -> np.ndarray:

@@ -1,0 +1,70 @@
+"""LabelMe's JSON, one file for each image. AnyLabeling and X-AnyLabeling write it too."""
+
+import base64
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from PIL import Image
+from rasterio import Affine, features
+
+from .canvas import Canvas
+from .collector import Collector, coordinates, reading, stated_size
+from .marks import line, polygon
+
+_OUTLINES = ("polygon", "rotation", "oriented_rectangle", "quadrilateral")
+
+
+def is_labelme(content: Any) -> bool:
+    return isinstance(content, dict) and "shapes" in content
+
+
+def read_labelme(path: Path, content: dict[str, Any], collector: Collector) -> None:
+    with reading(path, "LabelMe JSON"), collector.fitting(path):
+        shapes = [
+            (str(shape["label"]), geometry)
+            for shape in content["shapes"]
+            for geometry in _geometries(shape)
+        ]
+        # Files that are renamed in pairs keep the old name inside, so its own name comes first.
+        named = str(content.get("imagePath") or "").replace("\\", "/")
+        names = [str(path.absolute().parent / named)] if named else []
+        if not names or Path(names[0]).stem != path.stem:
+            names.insert(0, str(path.absolute().with_suffix("")))
+        drawn = stated_size(content.get("imageHeight"), content.get("imageWidth"))
+        collector.add_drawn(path, Canvas.of(collector.index.find(*names), drawn), shapes)
+
+
+def _geometries(shape: dict[str, Any]) -> Iterator[Any]:
+    kind, points = shape.get("shape_type") or "polygon", coordinates(shape["points"])
+    if kind in _OUTLINES or (kind == "rectangle" and len(points) == 4):
+        yield polygon(points)
+    elif kind == "rectangle":
+        (left, top), (right, bottom) = points
+        yield polygon([(left, top), (right, top), (right, bottom), (left, bottom)])
+    elif kind == "circle":
+        centre, rim = shapely.points(points)
+        yield centre if centre == rim else centre.buffer(centre.distance(rim), quad_segs=32)
+    elif kind in ("line", "linestrip"):
+        yield line(points)
+    elif kind in ("point", "points"):
+        yield from shapely.points(points)
+    elif kind == "mask":
+        yield from _traced(shape["mask"], points.min(0).astype(int))
+    else:
+        raise ValueError(f"the shape type {kind!r} is unknown")
+
+
+def _traced(encoded: str, corner: np.ndarray) -> Iterator[Any]:
+    """The exact outline of a PNG in base 64, whose top left corner lies there."""
+    try:
+        with Image.open(io.BytesIO(base64.b64decode(encoded))) as image:
+            inside = np.atleast_3d(image)[..., 0] > 0
+    except Exception as error:  # damaged bytes surface as almost any type
+        raise ValueError(f"a shape's mask is damaged: {error}") from error
+    parts = features.shapes(inside.view(np.uint8), inside, transform=Affine.translation(*corner))
+    if outlines := [shapely.geometry.shape(part) for part, _ in parts]:
+        yield shapely.MultiPolygon(outlines)

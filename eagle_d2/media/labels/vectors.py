@@ -1,0 +1,138 @@
+"""Points, lines and polygons from a GIS, in any coordinate system."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from eagle_d2.classes import name_key
+from eagle_d2.errors import InputError
+
+from ..footage import Shot
+from ..layers import Layer, read_layers
+from ..opening import may_be_raster, open_source
+from .collector import Collector, reading, within
+from .marks import Shape
+
+VECTOR_EXTENSIONS = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".kmz")
+
+_CLASS_HEADING = re.compile(r"(class|label|category)[ _-]?(name)?")
+_CLASS_NUMBER = re.compile(r"(class|label|category)[ _-]?(id|value|code)")
+# Columns that tell features apart, or style them.
+_NO_CLASS = re.compile(
+    r".*(\b|_)(id|uuid|guid|fid)|(fill|stroke|marker).*|colou?r|description|comments?|notes?"
+    r"|source|altitudemode|icon|.*(date|time|timestamp)"
+)
+
+
+def is_geojson(content: Any) -> bool:
+    return isinstance(content, dict) and content.get("type") in ("FeatureCollection", "Feature")
+
+
+def read_vectors(paths: list[Path], collector: Collector) -> None:
+    """Each feature goes to every map on which it lies."""
+    maps = _maps(collector.stills)
+    for path in paths:
+        if not maps:
+            collector.problems.append(f"{path}: is for a map, but no footage is georeferenced")
+            continue
+        for layer in read_layers(path, "labels"):
+            with reading(path, "labels"):
+                _read_layer(layer, maps, collector)
+
+
+def _read_layer(layer: Layer, maps: list[tuple[Shot, Any]], collector: Collector) -> None:
+    names = _class_names(layer, collector.class_field)
+    is_sound = np.isfinite(shapely.length(layer.shapes)) & ~shapely.is_empty(layer.shapes)
+    is_named = np.array([bool(name) for name in names], bool)
+    usable, placed, refusals = np.flatnonzero(is_sound & is_named), set[int](), []
+    for shot, source in maps:
+        try:
+            shapes = layer.in_pixels(layer.shapes[usable], source)
+        except InputError as error:  # it may well be for another of the maps
+            refusals.append(error)
+            continue
+        near = shapely.intersects(shapely.envelope(shapes), shapely.box(0, 0, *source.size[::-1]))
+        marks = []
+        for at, shape in zip(usable[near], shapes[near], strict=True):
+            for part in _parts(shape):
+                if (inside := within(part, source.size)) is not None:
+                    marks.append(Shape(collector.label(names[at]), inside))
+                    placed.add(at)
+        if marks:
+            collector.add(shot, source.size, marks)
+    if len(refusals) == len(maps):
+        raise refusals[0]
+    for left_out, reason in (
+        (np.flatnonzero(~is_sound).tolist(), "without a shape"),
+        (np.flatnonzero(is_sound & ~is_named).tolist(), "without a class"),
+        (sorted({*usable} - placed), "off the map"),
+    ):
+        if left_out:
+            shown = ", ".join(f"{at} {names[at]}".strip() for at in left_out[:5])
+            collector.problems.append(
+                f"{layer}: {len(left_out)} of {len(names)} features {reason} (counted from 0: "
+                f"{shown}{', ...' * (len(left_out) > 5)})"
+            )
+
+
+def _maps(shots: list[Shot]) -> list[tuple[Shot, Any]]:
+    """With their sources, closed: only their names, sizes and places are needed."""
+    maps = []
+    for shot in shots:
+        if may_be_raster(shot.path):
+            with open_source(shot.path, [1]) as source:
+                if source.place is not None:
+                    maps.append((shot, source))
+    return maps
+
+
+def _parts(shape: Any) -> list[Any]:
+    """One valid geometry for each mark. The parts of a multipolygon are one object."""
+    if shape.geom_type in ("GeometryCollection", "MultiPoint", "MultiLineString"):
+        return [mark for part in shape.geoms if not part.is_empty for mark in _parts(part)]
+    return [shapely.make_valid(shape, method="structure")]
+
+
+def _class_names(layer: Layer, field: str | None) -> list[str]:
+    """For each feature. A layer with no column of classes is one class, of the layer's name."""
+    columns = {name: [*map(_text, values)] for name, values in layer.fields.items()}
+    filled = [name for name, values in columns.items() if any(values)]
+    if field is not None:
+        for name in sorted(columns, key=lambda name: name != field):
+            if name_key(name) == name_key(field):
+                return columns[name]
+        raise InputError(f"{layer}: has no field {field!r}, but {_choices(columns, filled)}.")
+    texts = [name for name in filled if layer.fields[name].dtype == object]
+    for candidates in (
+        [name for name in texts if _CLASS_HEADING.fullmatch(name_key(name))],
+        [name for name in filled if _CLASS_HEADING.fullmatch(name_key(name))],
+        [name for name in texts if not _NO_CLASS.fullmatch(name_key(name))],
+        [name for name in filled if _CLASS_NUMBER.fullmatch(name_key(name))],
+    ):
+        if len({tuple(columns[name]) for name in candidates}) > 1:
+            raise InputError(
+                f"{layer}: which field holds the classes? Pass --class-field with one of: "
+                f"{_choices(columns, filled)}."
+            )
+        if candidates:
+            values = columns[candidates[0]]
+            # OpenStreetMap writes `building=yes`.
+            return (
+                [candidates[0] if value else "" for value in values] if "yes" in values else values
+            )
+    return [layer.name] * len(layer.shapes)
+
+
+def _choices(columns: dict[str, list[str]], names: list[str]) -> str:
+    examples = (f"{name} (as {next(filter(None, columns[name]))[:30]!r})" for name in names)
+    return ", ".join(examples) or "no filled field at all"
+
+
+def _text(value: Any) -> str:
+    if value is None or value != value:  # a missing number is NaN, which differs from itself
+        return ""
+    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return str(int(value) if is_whole else value).strip()

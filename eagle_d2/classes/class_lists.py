@@ -25,7 +25,7 @@ _STRUCTURED = (".json", ".yaml", ".yml")
 _NAME_HEADING = re.compile(
     r"((class|label|category)[ _-]?)?names?|class(es)?|labels?|categor(y|ies)|id2label|label2id"
 )
-_ID_HEADING = re.compile(r"((class|label|category)[ _-]?)?(id|index|value)")
+_ID_HEADING = re.compile(r"((class|label|category|pixel)[ _-]?)?(id|index|value)")
 # A comment but not a row that starts with a colour, Markdown's fence, Excel's hint, an empty row.
 _NO_CLASS = re.compile(r"#(?![0-9a-fA-F]{6}[,;\t])|```|sep=|[,;\t]*$")
 _NUMBERED = re.compile(r"(\d+)(?:[.:)]?\s+|\s*[:,;=]\s*)(\D.*)")

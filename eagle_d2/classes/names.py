@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+BACKGROUND = "background"  # as labelling tools call `other`
+
 
 def name_key(name: str) -> str:
     """The same for names that differ only in case or spacing."""

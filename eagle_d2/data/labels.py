@@ -12,7 +12,7 @@ import numpy as np
 from eagle_d2.classes import IGNORE, IGNORED_CATEGORY, ClassSet
 from eagle_d2.classes.palette import Colour
 from eagle_d2.errors import InputError
-from eagle_d2.media.label_files import LabelFile, read_label_file
+from eagle_d2.media.label_files import read_label_file, unknown_labels
 
 LabelValue = int | Colour
 
@@ -48,18 +48,13 @@ class LabelFormat:
         """(H, W) uint8 class indices, with 255 for ignored pixels, as they lie on `image`."""
         by_colour = isinstance(next(iter(self.categories)), tuple)
         file = read_label_file(path)
-        codes, present, found = _coded(_packed(file.colours()) if by_colour else self._ids(file))
-        labels = [_unpack(value) if by_colour else value for value in found]
+        codes, present, labels = file.distinct(by_colour, self.id_channel)
         categories = [self._category(label, file.nodata) for label in labels]
         if self._is_white_mask(labels) and file.nodata != IGNORE:
             raise InputError(f"{path}: marks pixels with 255, and none with 1. {WHITE_MASKS}")
         unknown = [label for label, name in zip(labels, categories, strict=True) if name is None]
         if unknown:
-            raise InputError(
-                f"{path}: unknown label {'colour' if by_colour else 'value'} "
-                + ", ".join(map(str, unknown[:5]))
-                + (f" and {len(unknown) - 5} more" if len(unknown) > 5 else "")
-            )
+            raise unknown_labels(path, unknown)
         table = np.zeros(present[-1] + 1, np.uint8)
         table[present] = [classes.index_of(str(name)) for name in categories]
         indices = table[codes]
@@ -106,30 +101,3 @@ class LabelFormat:
         """Tools save a mask of one class in black and white, where the table expects 0 and 1."""
         is_binary = self.assumes_ignore and self.categories.keys() - {0, IGNORE} == {1}
         return is_binary and set(labels) - {0} == {IGNORE}
-
-    def _ids(self, file: LabelFile) -> np.ndarray:
-        values = file.values
-        if values.shape[2] >= 3 and self.id_channel is not None:
-            return values[..., self.id_channel]
-        if values.shape[2] >= 3 and (values[..., 1:3] != values[..., :1]).any():
-            raise InputError(f"{file.path}: holds colours, but this data set's labels are ids")
-        return values[..., 0]
-
-
-def _coded(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[Any]]:
-    """Small integers (H, W) that stand for the values, those that occur, and their values."""
-    if values.dtype.kind in "iu" and values.min() >= 0 and values.max() < 2**24:
-        present = np.flatnonzero(np.bincount(values.ravel().astype(np.intp)))
-        return values, present, present.tolist()
-    found, codes = np.unique(values, return_inverse=True)  # slower, as it sorts
-    return codes.reshape(values.shape), np.arange(len(found)), found.tolist()
-
-
-def _packed(colours: np.ndarray) -> np.ndarray:
-    """(H, W) integers 0xBBGGRR."""
-    return cv2.cvtColor(colours, cv2.COLOR_RGB2RGBA).view("<u4")[..., 0] & 0xFFFFFF
-
-
-def _unpack(packed: int) -> Colour:
-    red, green, blue = packed.to_bytes(3, "little")
-    return red, green, blue

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 
 from eagle_d2.classes import IGNORE
+from eagle_d2.classes.palette import Colour
 from eagle_d2.errors import InputError
 
-from .opening import may_be_raster, open_source, orientation_of
+from .opening import displayed_size, may_be_raster, orientation_of
 from .photos import TURNED, stored_samples, turned
 from .source import check_size
 
@@ -34,6 +36,28 @@ class LabelFile:
         if values.dtype != np.uint8 and values.max() > 255:
             values = values // 256
         return values.astype(np.uint8, copy=False)
+
+    def has_colours(self) -> bool:
+        """Whether its channels differ, so that they cannot be ids."""
+        values = self.values
+        return values.shape[2] >= 3 and bool((values[..., 1:3] != values[..., :1]).any())
+
+    def opaque(self) -> np.ndarray:
+        """(H, W) bool, or just True if it has no alpha."""
+        return self.values[..., -1] > 0 if self.values.shape[2] in (2, 4) else np.array(True)
+
+    def distinct(
+        self, by_colour: bool, id_channel: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+        """Small integers (H, W) for its pixels, those that occur, and the id or colour of each."""
+        if by_colour:
+            codes, present, found = _coded(_packed(self.colours()))
+            return codes, present, [*map(_unpack, found)]
+        if self.values.shape[2] >= 3 and id_channel is not None:
+            return _coded(self.values[..., id_channel])
+        if self.has_colours():
+            raise InputError(f"{self.path}: holds colours, but this data set's labels are ids")
+        return _coded(self.values[..., 0])
 
     def aligned(self, indices: np.ndarray, image: str | Path | None) -> np.ndarray:
         """Its pixels' class indices (H, W) uint8, as they lie on the displayed image."""
@@ -67,8 +91,8 @@ class LabelFile:
         if (
             orientation in (5, 6, 7, 8) and height != width
         ):  # on its side, so the label's shape tells
-            with open_source(image) as source:
-                return orientation if source.size == (width, height) else None
+            rows, columns = displayed_size(image)
+            return orientation if (rows > columns) != (height > width) else None
         raise InputError(
             f"{self.path}: has no EXIF orientation, but its image {image} is turned by one, so it "
             "could lie either way. If it was drawn on the picture as a viewer shows it, run "
@@ -84,5 +108,35 @@ def read_label_file(path: str | Path) -> LabelFile:
 
         with Raster(path, [1]) as raster:
             if raster.driver in ("GTiff", "VRT") or raster.place is not None:
-                return LabelFile(path, *raster.stored_bands(), raster.place)
+                return LabelFile(
+                    path, raster.stored_bands(), raster.palette, raster.nodata, raster.place
+                )
     return LabelFile(path, *stored_samples(path))
+
+
+def unknown_labels(path: str | Path, labels: list[Any], advice: str = "") -> InputError:
+    return InputError(
+        f"{path}: unknown label {'colour' if isinstance(labels[0], tuple) else 'value'} "
+        + ", ".join(map(str, labels[:5]))
+        + (f" and {len(labels) - 5} more" if len(labels) > 5 else "")
+        + advice
+    )
+
+
+def _coded(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    """Small integers (H, W) that stand for the values, those that occur, and their values."""
+    if values.dtype.kind in "iu" and values.min() >= 0 and values.max() < 2**24:
+        present = np.flatnonzero(np.bincount(values.ravel().astype(np.intp)))
+        return values, present, present.tolist()
+    found, codes = np.unique(values, return_inverse=True)  # slower, as it sorts
+    return codes.reshape(values.shape), np.arange(len(found)), found.tolist()
+
+
+def _packed(colours: np.ndarray) -> np.ndarray:
+    """(H, W) integers 0xBBGGRR."""
+    return cv2.cvtColor(colours, cv2.COLOR_RGB2RGBA).view("<u4")[..., 0] & 0xFFFFFF
+
+
+def _unpack(packed: int) -> Colour:
+    red, green, blue = packed.to_bytes(3, "little")
+    return red, green, blue

@@ -53,6 +53,25 @@ def open_dataset(path: Path | str, mode: str = "r", **options: Any) -> Any:
         return rasterio.open(path, mode, **options)
 
 
+def _systems(first: Place, second: Place) -> tuple[Any, Any]:
+    """Where only one of them has a coordinate system, it holds for both."""
+    return first.crs or second.crs or _ANY_SYSTEM, second.crs or first.crs or _ANY_SYSTEM
+
+
+def _is_same_grid(first: Place, second: Place) -> bool:
+    own, other = _systems(first, second)
+    return own == other and first.transform == second.transform
+
+
+def _box_on(box: Box, own: Place, other: Place) -> Box:
+    """The pixels of another grid around a box of one's own."""
+    columns, rows = np.mgrid[box.left : box.right : 9j, box.top : box.bottom : 9j].reshape(2, -1)
+    points = rasterio.warp.transform(*_systems(own, other), *own.transform * (columns, rows))
+    columns, rows = np.clip(~other.transform * np.array(points), -1, 2**31).round(3)
+    corners = (*np.floor([rows.min(), columns.min()]), *np.ceil([rows.max(), columns.max()]))
+    return Box(*map(int, corners))
+
+
 class Raster(Source):
     def __init__(self, path: Path, bands: Sequence[int] | None = None) -> None:
         self.name, self._path = str(path), path.absolute()
@@ -118,24 +137,57 @@ class Raster(Source):
         with self._reading():
             return self._dataset.read(self._bands[0], window=box.ranges)
 
-    def stored_bands(self) -> tuple[np.ndarray, np.ndarray | None, float | None]:
-        """All values (H, W, bands) as they are, any palette (N, 4), and any no-data value."""
-        check_size(self.name, *self.size)
+    @property
+    def palette(self) -> np.ndarray | None:
+        """(N, 4), if its values are indices of colours."""
+        return None if self._palette is None else self._palette.T
+
+    @property
+    def nodata(self) -> float | None:
+        nodata = self._dataset.nodata
+        is_rounded = nodata is not None and self._is_float
+        return float(np.dtype(self._dataset.dtypes[0]).type(nodata)) if is_rounded else nodata
+
+    def stored_bands(self, box: Box | None = None) -> np.ndarray:
+        """(h, w, bands) as they are, by default of all of it."""
+        box = box or Box.of(self.size)
+        check_size(self.name, *box.size)
         with self._reading():
-            values, nodata = self._dataset.read().transpose(1, 2, 0), self._dataset.nodata
-        if nodata is not None and self._is_float:
-            nodata = float(values.dtype.type(nodata))
-        return values, None if self._palette is None else self._palette.T, nodata
+            return self._dataset.read(window=box.ranges).transpose(1, 2, 0)
+
+    def extent_on(self, other: "Raster") -> Box | None:
+        """The part of another map that it covers. Both are georeferenced."""
+        assert self.place is not None and other.place is not None
+        with self._reading():
+            return _box_on(Box.of(self.size), self.place, other.place).overlap(Box.of(other.size))
+
+    def bands_on(self, place: Place | None, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
+        """As `stored_bands`, for a box of the grid at `place`, with where it covers that box."""
+        own = self.place
+        if place is None or own is None or _is_same_grid(own, place):
+            return self.stored_bands(box), None
+        source, target = _systems(own, place)
+        grid = place.transform * rasterio.Affine.translation(box.left, box.top)
+        values = np.full((self._dataset.count, *box.size), np.inf)
+        with self._reading():
+            rasterio.warp.reproject(
+                rasterio.band(self._dataset, self._dataset.indexes),
+                values,
+                src_crs=source,
+                dst_transform=grid,
+                dst_crs=target,
+                dst_nodata=np.inf,
+            )
+        covered = np.isfinite(values).any(0)
+        filler = values[:, covered][:, :1, None] if covered.any() else 0  # a value that is valid
+        values = np.where(covered, values, filler).astype(self._dataset.dtypes[0])
+        return values.transpose(1, 2, 0), covered
 
     def onto_grid(self, plane: np.ndarray, place: Place, fill: int) -> np.ndarray | None:
-        """A uint8 plane that lies at `place`, on this map's pixels. None if the two do not meet.
-
-        Where only one of them has a coordinate system, it holds for both.
-        """
+        """A uint8 plane that lies at `place`, on this map's pixels. None if the two do not meet."""
         assert self.place is not None
-        own = self.place
-        systems = [place.crs or own.crs or _ANY_SYSTEM, own.crs or place.crs or _ANY_SYSTEM]
-        if (systems[0], place.transform, plane.shape) == (systems[1], own.transform, self.size):
+        own, systems = self.place, _systems(place, self.place)
+        if _is_same_grid(place, own) and plane.shape == self.size:
             return plane
         moved = np.full(self.size, -1, np.int16)
         with self._reading():

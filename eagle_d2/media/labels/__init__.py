@@ -22,6 +22,6 @@ What is unlabelled is never filled in here. `Labels.are_complete` says if it is 
 
 from .marks import Kind, Mark, Mask, Shape
 from .pictures import Labels, PictureLabels
-from .reading import read_labels
+from .reading import read_labels, read_masks
 
-__all__ = ["Kind", "Labels", "Mark", "Mask", "PictureLabels", "Shape", "read_labels"]
+__all__ = ["Kind", "Labels", "Mark", "Mask", "PictureLabels", "Shape", "read_labels", "read_masks"]

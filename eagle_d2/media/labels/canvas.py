@@ -37,6 +37,11 @@ class Canvas:
             f"({size[1]}x{size[0]})"
         )
 
+    @classmethod
+    def relative(cls, shot: Shot) -> Self:
+        """Its coordinates run from 0 to 1."""
+        return cls(shot, displayed_size(shot.path), (1, 1))
+
     def placed(self, geometry: Any) -> Any:
         """From the tool's coordinates to the picture's."""
         if self.orientation is None:

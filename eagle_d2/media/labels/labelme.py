@@ -12,9 +12,11 @@ from PIL import Image
 from rasterio import Affine, features
 
 from .canvas import Canvas
-from .collector import Collector, coordinates, reading, stated_size
+from .collector import Collector, Format, Sheet
 from .marks import line, polygon
+from .parsing import class_name, coordinates, reading, stated_size
 
+LABELME = Format("LabelMe")
 _OUTLINES = ("polygon", "rotation", "oriented_rectangle", "quadrilateral")
 
 
@@ -25,7 +27,7 @@ def is_labelme(content: Any) -> bool:
 def read_labelme(path: Path, content: dict[str, Any], collector: Collector) -> None:
     with reading(path, "LabelMe JSON"), collector.fitting(path):
         shapes = [
-            (str(shape["label"]), geometry)
+            (class_name(shape["label"]), geometry)
             for shape in content["shapes"]
             for geometry in _geometries(shape)
         ]
@@ -35,7 +37,10 @@ def read_labelme(path: Path, content: dict[str, Any], collector: Collector) -> N
         if not names or Path(names[0]).stem != path.stem:
             names.insert(0, str(path.absolute().with_suffix("")))
         drawn = stated_size(content.get("imageHeight"), content.get("imageWidth"))
-        collector.add_drawn(path, Canvas.of(collector.index.find(*names), drawn), shapes)
+        match = collector.index.find(*names)
+        canvas = Canvas.of(match.shot, drawn)
+        marks = collector.placed(path, canvas, shapes)
+        collector.add(Sheet(path, LABELME, match, canvas.size, marks))
 
 
 def _geometries(shape: dict[str, Any]) -> Iterator[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -72,17 +73,18 @@ class Labels:
     unlabelled: Sequence[Shot] = ()  # the other photos, maps and videos, less any label files
     # As in COCO and YOLO, whose convention is that every object in a picture is outlined.
     lists_objects: bool = False
+    files: Sequence[Path] = ()  # from which they were read
 
     @property
     def are_complete(self) -> bool:
         """Whether the unlabelled rest of a labelled picture is, by all signs, background.
 
-        So it is where there are only outlines, none of them of the background, and they are either
-        of one class or in a format that lists objects.
+        So it is where nothing is marked as background, and the labels are either outlines of one
+        class or in a format that lists objects.
         """
-        marks = (mark for picture in self.pictures for mark in picture.marks)
+        kinds = {mark.kind for picture in self.pictures for mark in picture.marks}
         return (
             OTHER not in self.names
-            and (self.lists_objects or len(self.names) == 1)
-            and all(mark.kind is Kind.AREA for mark in marks)
+            and Kind.MASK not in kinds
+            and (self.lists_objects or (len(self.names) == 1 and kinds == {Kind.AREA}))
         )

@@ -13,9 +13,13 @@ from eagle_d2.errors import InputError
 from ..footage import Shot
 from ..layers import Layer, read_layers
 from ..opening import may_be_raster, open_source
-from .collector import Collector, reading, within
+from .collector import Collector, Format, Sheet
+from .layering import within
 from .marks import Shape
+from .matching import Match
+from .parsing import reading
 
+VECTORS = Format("GIS layers")
 VECTOR_EXTENSIONS = (".geojson", ".gpkg", ".shp", ".fgb", ".kml", ".kmz")
 
 _CLASS_HEADING = re.compile(r"(class|label|category)[ _-]?(name)?")
@@ -31,20 +35,23 @@ def is_geojson(content: Any) -> bool:
     return isinstance(content, dict) and content.get("type") in ("FeatureCollection", "Feature")
 
 
-def read_vectors(paths: list[Path], collector: Collector) -> None:
-    """Each feature goes to every map on which it lies."""
-    maps = _maps(collector.stills)
+def read_vectors(paths: list[Path], class_field: str | None, collector: Collector) -> list[Path]:
+    """A feature goes to every map on which it lies. Gives the files, with a shapefile's parts."""
+    maps = _maps(collector.stills) if paths else []
     for path in paths:
         if not maps:
             collector.problems.append(f"{path}: is for a map, but no footage is georeferenced")
             continue
         for layer in read_layers(path, "labels"):
             with reading(path, "labels"):
-                _read_layer(layer, maps, collector)
+                _read_layer(layer, _class_names(layer, class_field), maps, collector)
+    parts = (at.with_suffix(end) for at in paths if at.suffix == ".shp" for end in (".dbf", ".prj"))
+    return [*paths, *filter(Path.is_file, parts)]
 
 
-def _read_layer(layer: Layer, maps: list[tuple[Shot, Any]], collector: Collector) -> None:
-    names = _class_names(layer, collector.class_field)
+def _read_layer(
+    layer: Layer, names: list[str], maps: list[tuple[Shot, Any]], collector: Collector
+) -> None:
     is_sound = np.isfinite(shapely.length(layer.shapes)) & ~shapely.is_empty(layer.shapes)
     is_named = np.array([bool(name) for name in names], bool)
     usable, placed, refusals = np.flatnonzero(is_sound & is_named), set[int](), []
@@ -59,10 +66,10 @@ def _read_layer(layer: Layer, maps: list[tuple[Shot, Any]], collector: Collector
         for at, shape in zip(usable[near], shapes[near], strict=True):
             for part in _parts(shape):
                 if (inside := within(part, source.size)) is not None:
-                    marks.append(Shape(collector.label(names[at]), inside))
+                    marks.append(Shape(collector.classes.label(names[at]), inside))
                     placed.add(at)
         if marks:
-            collector.add(shot, source.size, marks)
+            collector.add(Sheet(layer.path, VECTORS, Match(shot), source.size, marks))
     if len(refusals) == len(maps):
         raise refusals[0]
     for left_out, reason in (

@@ -98,7 +98,10 @@ def test_labels_in_a_subfolder_are_not_taken_for_images(config_file, root):
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ({"LABELS": "x"}, "exactly one of IDS and COLOURS"),
+        ({"IDS": {"road": 0}}, "they need LABELS"),
+        ({"LABELS": "x", "LABEL_SUFFIX": "_m"}, "is for LABELS with IDS or COLOURS"),
+        ({"CLASS_FIELD": "kind"}, "is for LABELS without IDS or COLOURS"),
+        ({"LABELS": "x", "UNLABELLED": "void"}, "background or unknown"),
         ({"LABEL": "x"}, "unknown key LABEL"),
         ({"LABELS": "x", "IDS": {"a": 1, "b": [2, 1]}}, "1 is given to both a and b"),
         ({"LABELS": "x", "IDS": {0: "a"}}, "write `name: value`"),

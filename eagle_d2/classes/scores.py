@@ -1,9 +1,10 @@
-"""IoU scores from a confusion matrix. All are percentages."""
+"""Scores from a confusion matrix. All are percentages."""
 
 import math
+import re
 import statistics
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,17 @@ def count_confusion(labels: np.ndarray, predictions: np.ndarray, class_count: in
     pairs = labels.astype(np.uint16) * class_count + predictions
     counts = np.bincount(pairs.ravel(), minlength=(IGNORE + 1) * class_count)
     return counts.reshape(-1, class_count)[:class_count]
+
+
+class ClassScores(NamedTuple):
+    """NaN where there is nothing to divide by."""
+
+    iou: float
+    precision: float
+    recall: float
+    area_error: float  # by which the predicted area exceeds the labelled one
+    labelled_pixels: int
+    predicted_pixels: int  # among those that have any label
 
 
 @dataclass(frozen=True)
@@ -35,8 +47,24 @@ class Scores:
         hits = counted.diagonal()
         unions = counted.sum(1) + counted.sum(0)[: len(names)] - hits
         return {
-            name: float(100 * hit / union) if union else math.nan
-            for name, hit, union in zip(names, hits, unions, strict=True)
+            name: _percent(hit, union) for name, hit, union in zip(names, hits, unions, strict=True)
+        }
+
+    def per_class(self) -> dict[str, ClassScores]:
+        """All are strict."""
+        counts = self.confusion.diagonal(), self.confusion.sum(1), self.confusion.sum(0)
+        return {
+            name: ClassScores(
+                iou,
+                _percent(hits, predicted),
+                _percent(hits, labelled),
+                _percent(predicted - labelled, labelled),
+                int(labelled),
+                int(predicted),
+            )
+            for (name, iou), hits, labelled, predicted in zip(
+                self.iou().items(), *counts, strict=True
+            )
         }
 
     def averaged_classes(self, lenient: bool = False) -> list[str]:
@@ -73,7 +101,22 @@ class Scores:
             "classes": self.classes.names,
             "averaged_classes": self.averaged_classes(),
             "confusion_matrix": self.confusion.tolist(),
+            "per_class": {
+                name: {key: None if math.isnan(at) else at for key, at in own._asdict().items()}
+                for name, own in self.per_class().items()
+            },
         }
+
+    def class_table(self) -> str:
+        width = max(map(len, (*self.classes.names, "mean")))
+        lines = [f"{'':{width}}    IoU  precision  recall  area error"] + [
+            f"{name:{width}}  {own.iou:5.1f}  {own.precision:9.1f}  {own.recall:6.1f}  "
+            f"{own.area_error:+10.1f}"
+            for name, own in self.per_class().items()
+            if name in self.classes.scored
+        ]
+        table = "\n".join([*lines, f"{'mean':{width}}  {self.mean_iou():5.1f}"])
+        return re.sub(r"(?<=  )\+?nan\b", lambda found: "-".rjust(len(found[0])), table)
 
     def table(self) -> str:
         strict, lenient = (
@@ -86,3 +129,7 @@ class Scores:
         return "\n".join(
             lines + [f"{name}: {mean:.1f}" for name, mean in self.seen_and_unseen().items()]
         )
+
+
+def _percent(part: float, whole: float) -> float:
+    return float(100 * part / whole) if whole else math.nan

@@ -51,6 +51,16 @@ def add_scale_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_bands_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--bands",
+        nargs="+",
+        type=int,
+        metavar="N",
+        help="a raster's red, green and blue bands, or its one grey band, counted from 1",
+    )
+
+
 def add_output_options(parser: argparse.ArgumentParser, metavar: str, default: str = "") -> None:
     parser.add_argument(
         "--output",

@@ -74,10 +74,12 @@ def content_digest(frames: list[Frame]) -> str:
     """Of the labels' bytes and the images' names and sizes. A copy of a data set has the same."""
 
     def compute() -> dict[str, Tensor]:
-        labels = (zlib.crc32(Path(frame.label).read_bytes()) for frame in frames if frame.label)
+        files = [frame.label for frame in frames if frame.label and not frame.drawn]
+        labels = (zlib.crc32(Path(file).read_bytes()) for file in files)
         return {"checksums": torch.tensor([*labels], dtype=torch.int64)}
 
     checksums = cached_tensors("contents", frames_key(frames)[0], compute)["checksums"].tolist()
+    checksums += [at for own in label_formats(frames) for at in own.checksums()]
     images = [(os.path.basename(frame.image), os.path.getsize(frame.image)) for frame in frames]
     return digest((images, checksums))
 

@@ -12,7 +12,8 @@ from .catalog import register_dataset
 from .dataset import Dataset, Layout, datasets_root
 from .labels import LabelFormat, LabelValue
 
-_TEXT_KEYS = ("NAME", "IMAGES", "LABELS", "IMAGE_SUFFIX", "LABEL_SUFFIX", "VIEW")
+_SUFFIX_KEYS, _DRAWN_KEYS = ("IMAGE_SUFFIX", "LABEL_SUFFIX"), ("CLASS_FIELD", "UNLABELLED")
+_TEXT_KEYS = ("NAME", "IMAGES", "LABELS", *_SUFFIX_KEYS, *_DRAWN_KEYS, "VIEW")
 _KEYS = (*_TEXT_KEYS, "IDS", "COLOURS")
 
 
@@ -37,13 +38,32 @@ def _parse_dataset(entry: Any, default_view: str) -> Dataset:
             raise ValueError(f"unknown key {key}; the keys are {', '.join(_KEYS)}")
         if key in _TEXT_KEYS and not isinstance(value, str):
             raise ValueError(f"{key} must be text; put {value!r} in quotes")
-    if ("IDS" in entry) + ("COLOURS" in entry) != ("LABELS" in entry):
-        raise ValueError("LABELS goes with exactly one of IDS and COLOURS")
+    tables = ("IDS" in entry) + ("COLOURS" in entry)
+    if tables > ("LABELS" in entry):
+        raise ValueError("LABELS goes with at most one of IDS and COLOURS, and they need LABELS")
+    is_drawn = "LABELS" in entry and not tables
+    for key in entry.keys() & (_SUFFIX_KEYS if is_drawn else _DRAWN_KEYS):
+        raise ValueError(f"{key} is for LABELS {'with' if is_drawn else 'without'} IDS or COLOURS")
+    if entry.get("UNLABELLED") not in (None, "background", "unknown"):
+        raise ValueError("UNLABELLED must be background or unknown")
 
     def folder(key: str) -> str:
         path = (datasets_root() / Path(entry[key]).expanduser()).absolute()
         return str(path.relative_to(path.anchor))
 
+    name, view = entry["NAME"], entry.get("VIEW", default_view)
+    if is_drawn:
+        from .drawn import DrawnDataset  # GDAL takes a moment to load
+
+        return DrawnDataset(
+            name,
+            "/",
+            [Layout(folder("IMAGES"))],
+            view,
+            labels=Path("/", folder("LABELS")),
+            class_field=entry.get("CLASS_FIELD"),
+            unlabelled=entry.get("UNLABELLED"),
+        )
     layout = Layout(
         images=folder("IMAGES"),
         labels=folder("LABELS") if "LABELS" in entry else None,
@@ -51,7 +71,7 @@ def _parse_dataset(entry: Any, default_view: str) -> Dataset:
         image_suffix=entry.get("IMAGE_SUFFIX", ""),
         label_suffix=entry.get("LABEL_SUFFIX", ""),
     )
-    return Dataset(entry["NAME"], "/", [layout], entry.get("VIEW", default_view))
+    return Dataset(name, "/", [layout], view)
 
 
 def _parse_label_format(entry: dict[str, Any]) -> LabelFormat:

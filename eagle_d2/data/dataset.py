@@ -166,7 +166,7 @@ class Dataset:
         expected = []
         for layout in self.layouts:
             folders = [layout.images, str(layout.labels)] if labelled else [layout.images]
-            if all(_match_folders(root, folder) for folder in folders):
+            if all(match_folders(root, folder) for folder in folders):
                 return root, layout
             expected.append(" and ".join(str(root / folder) for folder in folders))
         raise InputError(f"Data set {self.name}: folders missing. Expected:{bullet_list(expected)}")
@@ -176,7 +176,7 @@ def datasets_root() -> Path:
     return Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
 
 
-def _match_folders(root: Path, pattern: str) -> list[Path]:
+def match_folders(root: Path, pattern: str) -> list[Path]:
     candidates = sorted(root.glob(pattern)) if "*" in pattern else [root / pattern]
     return [folder for folder in candidates if folder.is_dir()]
 
@@ -186,7 +186,7 @@ def _find_files(
 ) -> dict[str, str]:
     """Paths by pairing key. Hidden files, such as the `._name` ones of macOS, are passed over."""
     found: dict[str, str] = {}
-    for folder in _match_folders(root, pattern):
+    for folder in match_folders(root, pattern):
         # UAVid repeats its file names in every sequence, so what `*` matched is part of the key.
         parts = zip(folder.parts[len(root.parts) :], Path(pattern).parts, strict=False)
         prefix = "".join(f"{part}/" for part, given in parts if "*" in given)

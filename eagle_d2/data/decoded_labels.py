@@ -34,9 +34,11 @@ def name_labels(frames: list[Frame], classes: ClassSet) -> list[str]:
     """A name keeps its meaning, whichever classes are asked for later."""
     formats = {frame.label_format for frame in frames}
     meanings = {own: digest((own, classes))[:12] for own in formats}
+    # A tool's file may hold the labels of many images.
+    files = (frame.image if frame.drawn else frame.label for frame in frames)
     return [
-        _name(f"{_SCHEME}{meanings[frame.label_format]}/{frame.label}", frame, classes)
-        for frame in frames
+        _name(f"{_SCHEME}{meanings[frame.label_format]}/{file}", frame, classes)
+        for frame, file in zip(frames, files, strict=True)
     ]
 
 

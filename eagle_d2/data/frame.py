@@ -1,6 +1,6 @@
 """An image and its label, as training and scoring read them."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,15 @@ from eagle_d2.media import read_image
 
 from .labels import LabelFormat
 
+if TYPE_CHECKING:
+    from eagle_d2.media.labels import PictureLabels
+
 
 class Frame(NamedTuple):
     image: str
     label: str | None = None
     label_format: LabelFormat | None = None
+    drawn: "PictureLabels | None" = None  # from a labelling tool; `label` is one of its files
 
     def read(self, classes: ClassSet) -> tuple[np.ndarray, np.ndarray | None]:
         """The image (H, W, 3) and, if there are any, its class indices (H, W)."""
@@ -30,4 +34,6 @@ class Frame(NamedTuple):
     def read_labels(self, classes: ClassSet) -> np.ndarray | None:
         if self.label is None or self.label_format is None:
             return None
+        if self.drawn is not None:
+            return self.label_format.translated(self.drawn.rasterise(), classes)
         return self.label_format.read(self.label, classes, self.image)

@@ -65,6 +65,15 @@ class LabelFormat:
             indices[mask & (cv2.dilate(solid, np.ones((3, 3))) == 0)] = IGNORE
         return file.aligned(indices, image)
 
+    def translated(self, ids: np.ndarray, classes: ClassSet) -> np.ndarray:
+        """Class indices, from (H, W) uint8 ids. Those that it does not list are ignored."""
+        names = (self.categories.get(value, IGNORED_CATEGORY) for value in range(IGNORE + 1))
+        return cv2.LUT(ids, np.array([*map(classes.index_of, names)], np.uint8))
+
+    def checksums(self) -> list[int]:
+        """Of whatever the labels depend on, besides each frame's own file and the categories."""
+        return []
+
     def without_mixed(self, classes: ClassSet) -> "LabelFormat":
         """Ignores the categories that cover two of these classes."""
         dropped = [

@@ -101,4 +101,5 @@ def _contents(frames: list[Frame]) -> str:
 
     rows = cached_tensors("contents", frames_key(frames), read)["rows"]
     formats = dict.fromkeys(frame.label_format for frame in frames)
-    return digest((rows.tolist(), [sorted(own.categories.items()) for own in formats if own]))
+    meanings = [[*sorted(own.categories.items()), *own.checksums()] for own in formats if own]
+    return digest((rows.tolist(), meanings))

@@ -34,7 +34,8 @@ class Evaluation:
             facts = {key: self.provenance[key] for key in ("weights", "seed", "device")}
             if "best" in self.provenance:
                 facts["best checkpoint"] = self.provenance["best"]["note"]
-            write_report(directory, self.evaluators, facts | self.provenance["versions"])
+            sections = {name: own.section() for name, own in self.evaluators.items()}
+            write_report(directory, sections, facts | self.provenance["versions"])
 
 
 def evaluate(cfg: CfgNode, model: Segmenter, directory: Path, weights: str) -> Evaluation:

@@ -9,7 +9,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from detectron2.data import MetadataCatalog
@@ -26,18 +26,13 @@ from eagle_d2.errors import InputError
 from eagle_d2.media import read_image
 from eagle_d2.storage import atomic_path
 
-from .pictures import comparison_row, comparison_sheet
+from .pictures import Example, comparison_row, comparison_sheet
+from .report import Section
 
 logger = logging.getLogger(__name__)
 
 _PICTURED_FRAMES = 4
 _EXTREME_FRAMES = 3  # at each end of the ranking
-
-
-class Example(NamedTuple):
-    mean_iou: float
-    name: str
-    panels: list[Image.Image]  # frame, prediction, label
 
 
 class SegmentationEvaluator(DatasetEvaluator):
@@ -139,6 +134,12 @@ class SegmentationEvaluator(DatasetEvaluator):
     @property
     def worst_frames(self) -> list[Example]:
         return self._extremes[: len(self._extremes) // 2]
+
+    def section(self) -> Section:
+        """After `evaluate`: its part of the report."""
+        return Section(
+            self.scores, {"Best frames": self.best_frames, "Worst frames": self.worst_frames}
+        )
 
     def _picture(
         self, path: str, predictions: np.ndarray, labels: np.ndarray, scores: Scores

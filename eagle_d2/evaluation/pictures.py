@@ -1,19 +1,33 @@
 """Frames, predictions and labels side by side."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from eagle_d2.classes import ClassSet, class_palette
+from eagle_d2.classes import IGNORE, ClassSet, class_palette
 
 _PANEL_WIDTH, _MARGIN, _LINE = 480, 6, 26
+_SPARSE = 0.05  # the share of labelled pixels below which they are drawn thicker
+
+
+class Example(NamedTuple):
+    mean_iou: float
+    name: str
+    panels: list[Image.Image]  # frame, prediction, label
 
 
 def comparison_row(
     image: np.ndarray, predictions: np.ndarray, labels: np.ndarray, classes: ClassSet
 ) -> list[Image.Image]:
-    size = (_PANEL_WIDTH, max(round(_PANEL_WIDTH * image.shape[0] / image.shape[1]), 1))
+    height, width = image.shape[:2]
+    factor = _PANEL_WIDTH / max(width, height / 2)  # a map's edge may be a tall sliver
+    size = max(round(factor * width), 1), max(round(factor * height), 1)
+    if np.count_nonzero(unknown := labels == IGNORE) > (1 - _SPARSE) * labels.size:
+        brush = np.ones((round(5 / factor) + 1,) * 2, np.uint8)
+        labels = np.where(unknown, cv2.erode(labels, brush), labels)
     masks = (
         Image.fromarray(mask).resize(size, Image.Resampling.NEAREST)
         for mask in (predictions, labels)

@@ -17,11 +17,23 @@ pixel. Labels are made in memory from the same parts:
     marks = [Shape.point(0, x=10.5, y=4.5), Shape.stroke(1, [(0, 0), (9, 9)]), Mask.of(ids)]
     Labels(("roof", "lawn"), [PictureLabels(shot, size, marks)])
 
-What is unlabelled is never filled in here. `Labels.are_complete` says if it is likely background.
+What is unlabelled is never filled in here. `Labels.are_complete` says if it is likely background,
+and `with_background` makes it so.
 """
 
+from .background import with_background
 from .marks import Kind, Mark, Mask, Shape
 from .pictures import Labels, PictureLabels
 from .reading import read_labels, read_masks
 
-__all__ = ["Kind", "Labels", "Mark", "Mask", "PictureLabels", "Shape", "read_labels", "read_masks"]
+__all__ = [
+    "Kind",
+    "Labels",
+    "Mark",
+    "Mask",
+    "PictureLabels",
+    "Shape",
+    "read_labels",
+    "read_masks",
+    "with_background",
+]

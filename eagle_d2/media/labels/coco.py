@@ -19,7 +19,7 @@ from ..photos import turned
 from ..source import check_size
 from .canvas import Canvas
 from .collector import Collector, Format, Sheet
-from .marks import Mark, Mask, Shape, polygon
+from .marks import Mark, Mask, Shape, outline, polygon
 from .parsing import class_name, coordinates, reading, stated_size
 from .planes import stretched
 
@@ -103,13 +103,16 @@ def _encoded_area(
     if not (pixels := sum(runs[1::2])):
         return []
     canvas, (x, y, across, down) = Canvas.of(shot, (height, width)), run_length.toBbox(packed)
+    area = pixels * math.prod(canvas.size) / (height * width)
+    if label == IGNORE:  # which a mask would not paint
+        return [(area, Shape(label, canvas.placed(outline(run_length.decode(packed) > 0))))]
     left, top, right, bottom = canvas.placed(shapely.box(x, y, x + across, y + down)).bounds
     box = Box(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
     table = np.full(IGNORE + 1, IGNORE, np.uint8)
     table[1] = label
     read = stretched(partial(_decoded, packed, canvas.orientation), canvas.size)
     mask = Mask(read, box.overlap(Box.of(canvas.size)) or box, label, table)
-    return [(pixels * math.prod(canvas.size) / (height * width), mask)]
+    return [(area, mask)]
 
 
 def _decoded(packed: dict[str, Any], orientation: int | None) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Sequence
-from functools import cache
 from pathlib import Path
 
 from eagle_d2.classes import IGNORE, OTHER
@@ -53,8 +52,7 @@ def is_by_product(path: Path) -> bool:
 
 def read_exported(masks: Sequence[Path], collector: Collector, skips_blanks: bool) -> list[Path]:
     """Gives the legends that it has read."""
-    find_legend, sheets, legends = legend_finder(MASK_LEGENDS), [], {}
-    decoder_for = cache(lambda path: Decoder.of(read_legend(path), collector.classes))
+    find_legend, sheets, legends = legend_finder(MASK_LEGENDS), [], dict[Path, Decoder]()
     for path in masks:
         if (legend := find_legend(path.parent)) is None:
             raise InputError(
@@ -62,11 +60,13 @@ def read_exported(masks: Sequence[Path], collector: Collector, skips_blanks: boo
                 "folder, with lines such as `road:128,64,128::`, or a classes.txt with the name of "
                 "each id on a line, from 0."
             )
-        legends[legend] = decoder = decoder_for(legend)
+        if legend not in legends:
+            own = (at for at in masks if find_legend(at.parent) == legend)
+            legends[legend] = Decoder.of(read_legend(legend), collector.classes).fitted_to(own)
         with collector.fitting(path):
             name = path.absolute().with_suffix("")
             match = collector.index.find(name.with_name(_MASK_ENDING.sub("", name.name)), name)
-            mask = mask_on(match.shot, path, decoder)
+            mask = mask_on(match.shot, path, legends[legend])
             sheets.append(Sheet(path, MASKS, match, displayed_size(match.shot.path), [mask]))
     for sheet in _without_unfinished(sheets, collector) if skips_blanks else sheets:
         collector.add(sheet)

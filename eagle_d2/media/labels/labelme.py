@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 import shapely
 from PIL import Image
-from rasterio import Affine, features
 
 from .canvas import Canvas
 from .collector import Collector, Format, Sheet
-from .marks import line, polygon
+from .marks import line, outline, polygon
 from .parsing import class_name, coordinates, reading, stated_size
 
 LABELME = Format("LabelMe")
@@ -70,6 +69,5 @@ def _traced(encoded: str, corner: np.ndarray) -> Iterator[Any]:
             inside = np.atleast_3d(image)[..., 0] > 0
     except Exception as error:  # damaged bytes surface as almost any type
         raise ValueError(f"a shape's mask is damaged: {error}") from error
-    parts = features.shapes(inside.view(np.uint8), inside, transform=Affine.translation(*corner))
-    if outlines := [shapely.geometry.shape(part) for part, _ in parts]:
-        yield shapely.MultiPolygon(outlines)
+    if inside.any():
+        yield outline(inside, *corner)

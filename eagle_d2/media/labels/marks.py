@@ -166,6 +166,13 @@ def polygon(points: Points) -> Any:
     return line(points)
 
 
+def outline(inside: np.ndarray, left: int = 0, top: int = 0) -> Any:
+    """Exactly around the true pixels of an (h, w) array whose corner lies there."""
+    inside = np.ascontiguousarray(inside)
+    parts = features.shapes(inside.view(np.uint8), inside, transform=Affine.translation(left, top))
+    return shapely.MultiPolygon([shapely.geometry.shape(part) for part, _ in parts])
+
+
 def rectangle(box: Box) -> Any:
     return shapely.box(box.left, box.top, box.right, box.bottom)
 

@@ -1,8 +1,9 @@
 """A picture of ids or of colours, as a mark on the photo or map that it labels."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,6 +28,7 @@ from .parsing import reading
 from .planes import stretched
 
 _WHITE = (255, 255, 255)  # with which `predict` shows no data
+_SAMPLED_WINDOWS = 15
 _SOLID = np.ones((5, 5), np.uint8)  # wider than the blended rim of a brush
 
 
@@ -47,11 +49,20 @@ class Decoder:
         unknown = dict.fromkeys([_WHITE, voc_colour(IGNORE)], IGNORE)
         return cls(legend, {IGNORE: IGNORE} | dict(enumerate(labels)), unknown | by_colour)
 
+    def fitted_to(self, masks: Iterable[Path]) -> Self:
+        """Masks of one class are often white on black. 255 is that class if none has a 1."""
+        if len(self.legend.names) != 2 or any(self.legend.colours):
+            return self
+        marked = (values for path in masks for values in _marked_windows(path))
+        if any((values == 1).any() for values in islice(marked, _SAMPLED_WINDOWS)):
+            return self
+        return replace(self, by_id={0: self.by_id[0], IGNORE: self.by_id[1]})
+
     def decode(self, file: LabelFile) -> np.ndarray:
         """(H, W) uint8, as the file stores them."""
         by_colour = self._is_by_colour(file)
         codes, present, found = file.distinct(by_colour)
-        known: dict[Any, int] = self.by_colour if by_colour else self._ids(file, found)
+        known: dict[Any, int] = self.by_colour if by_colour else self._ids(file)
         table = np.full(present[-1] + 1, IGNORE, np.uint8)
         table[present] = [known.get(value, IGNORE) for value in found]
         labels = table[codes]
@@ -68,10 +79,14 @@ class Decoder:
     def _is_by_colour(self, file: LabelFile) -> bool:
         """A palette's colours count if they are the legend's, as editors renumber its indices."""
         if file.palette is not None:
-            used = file.palette[:, :3].take(np.unique(file.values[..., 0]), axis=0, mode="clip")
-            known = [tuple(colour) in self.by_colour for colour in used.tolist()]
+            indices = [at for at in file.distinct(False)[2] if at != file.nodata]
+            used = file.palette[:, :3].take(indices, axis=0, mode="clip")
+            colours = [*map(tuple, used.tolist())]
+            if {*zip(indices, colours, strict=True)} <= {*enumerate(self.legend.colours)}:
+                return False  # both agree, and two classes may have one colour
+            known = [colour in self.by_colour for colour in colours]
             is_grey = (used == used[:, :1]).all()
-            is_ids = file.values[..., 0].max() < len(self.legend.names)
+            is_ids = all(at in self.by_id for at in indices)
             return any(self.legend.colours) and (all(known) or not (is_ids or is_grey))
         if file.has_colours():
             return True
@@ -79,12 +94,21 @@ class Decoder:
         values = set(file.distinct(False)[2])
         return values <= greys and (file.values.shape[2] > 2 or values != {0})
 
-    def _ids(self, file: LabelFile, found: list[Any]) -> dict[Any, int]:
-        if file.nodata is not None:  # a class's own id stays that class
-            return {file.nodata: IGNORE} | self.by_id
-        if len(self.legend.names) == 2 and {*found} <= {0, IGNORE} and not any(self.legend.colours):
-            return self.by_id | {IGNORE: self.by_id[1]}  # one class, in white on black
-        return self.by_id
+    def _ids(self, file: LabelFile) -> dict[Any, int]:
+        """A class's own id stays that class, even as the no-data value."""
+        void = {} if file.nodata is None else {file.nodata: IGNORE}
+        return self.by_id | void if file.nodata == IGNORE else void | self.by_id
+
+
+def _marked_windows(path: Path) -> Iterator[np.ndarray]:
+    """Those parts of its first band that hold more than zeros and its no-data value."""
+    if not may_be_raster(path):
+        yield from filter(np.any, [read_label_file(path).values[..., 0]])
+        return
+    with Raster(path, [1]) as raster:
+        for values in map(raster.stored_values, Box.of(raster.size).cells(raster.cell)):
+            if values[values != raster.nodata].any():
+                yield values
 
 
 def mask_on(shot: Shot, path: Path, decoder: Decoder) -> Mask:

@@ -18,7 +18,7 @@ from .mask_files import Decoder, decoded_on, mask_on, whole_mask
 from .parsing import text_lines
 
 PREDICTED = Format("a `predict` folder")
-_KINDS = ("ids", "colour")
+_KINDS, _DRAFTS = ("ids", "colour"), ("labelme", "coco")
 
 
 def predicted_folder(path: Path) -> Path | None:
@@ -38,14 +38,18 @@ def find_predicted(folder: Path, path: Path, problems: list[str]) -> list[Path]:
     return [file for file in files if file.suffix.lower() in (".png", ".tif") and file.is_file()]
 
 
-def refuse_drafts(folder: Path) -> None:
-    """Nothing tells whether the masks were corrected, or a draft for another tool."""
-    if drafts := sorted({*folder.glob("labelme*"), *folder.glob("coco*")}):
-        choices = [*(at for kind in _KINDS if (at := folder / kind).is_dir()), *drafts]
+def draft_folder(path: Path) -> Path | None:
+    """Of an output folder. With several kinds of result, nothing tells which was corrected."""
+    drafts = [path / kind for kind in _DRAFTS if (path / kind).is_dir()]
+    if not drafts or not (path / CLASSES_FILE).is_file():
+        return None
+    choices = [*(path / kind for kind in _KINDS if (path / kind).is_dir()), *drafts]
+    if len(choices) > 1:
         raise InputError(
-            f"{folder}: holds both masks and drafts. Name those that you corrected: "
+            f"{path}: holds several kinds of result. Name the one that you corrected: "
             + ", ".join(map(str, choices))
         )
+    return drafts[0]
 
 
 def read_predicted(folder: Path, masks: Sequence[Path], collector: Collector) -> None:

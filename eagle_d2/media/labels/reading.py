@@ -16,7 +16,7 @@ from .labelme import is_labelme, read_labelme
 from .legends import MASK_LEGENDS, YOLO_LEGENDS, legend_finder
 from .parsing import reading
 from .pictures import Labels
-from .predicted import find_predicted, predicted_folder, read_predicted, refuse_drafts
+from .predicted import draft_folder, find_predicted, predicted_folder, read_predicted
 from .vectors import VECTOR_EXTENSIONS, is_geojson, read_vectors
 from .yolo import lists_objects, read_yolo
 
@@ -46,9 +46,8 @@ def _read(path: Path, shots: Sequence[Shot], class_field: str | None, masks_only
     # A list of classes stands for the masks or the YOLO files around it.
     is_legend = path.is_file() and path.name in (*MASK_LEGENDS, *YOLO_LEGENDS)
     top = path.parent if is_legend else path
+    top = top if masks_only else draft_folder(top) or top
     if folder := predicted_folder(top):
-        if folder == top and not masks_only:
-            refuse_drafts(folder)
         labels = _read_predicted(folder, top, shots)
     else:
         labels = _read_files(top, shots, class_field, masks_only, is_legend)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from eagle_d2.classes import name_key
+from eagle_d2.classes import OTHER, name_key
 from eagle_d2.errors import InputError
 
 from ..footage import Shot
@@ -110,7 +110,7 @@ def _class_names(layer: Layer, field: str | None) -> list[str]:
     if field is not None:
         for name in sorted(columns, key=lambda name: name != field):
             if name_key(name) == name_key(field):
-                return columns[name]
+                return _classes_in(name, columns[name])
         raise InputError(f"{layer}: has no field {field!r}, but {_choices(columns, filled)}.")
     texts = [name for name in filled if layer.fields[name].dtype == object]
     for candidates in (
@@ -125,12 +125,15 @@ def _class_names(layer: Layer, field: str | None) -> list[str]:
                 f"{_choices(columns, filled)}."
             )
         if candidates:
-            values = columns[candidates[0]]
-            # OpenStreetMap writes `building=yes`.
-            return (
-                [candidates[0] if value else "" for value in values] if "yes" in values else values
-            )
+            return _classes_in(candidates[0], columns[candidates[0]])
     return [layer.name] * len(layer.shapes)
+
+
+def _classes_in(field: str, values: list[str]) -> list[str]:
+    """OpenStreetMap writes `building=yes` beside `building=house`, and both are buildings."""
+    if "yes" not in values:
+        return values
+    return [{"": "", "no": OTHER}.get(value, field) for value in values]
 
 
 def _choices(columns: dict[str, list[str]], names: list[str]) -> str:

@@ -37,6 +37,7 @@ def test_the_page_shows_legend_pictures_and_areas_and_names_stay_text(predict, t
     assert predict(tmp_path / "in") == 1
     moved = (tmp_path / "out").rename(tmp_path / "elsewhere")
     script = """
+      set(all("#order")[0], "files");
       for (const image of all("img")) {
         image.loading = "eager";  // the browser's virtual clock waits for a load, not for `decode`
         if (!image.complete) await new Promise((loaded) => { image.onload = loaded; });
@@ -78,3 +79,27 @@ def test_five_thousand_photos_are_paged_and_can_be_searched(tmp_path):
     """
     expected = ["24", "0", "photo 24.jpg", "25 to 48 of 5000", "photo 4999.jpg", "true"]
     assert probed(tmp_path, script) == expected
+
+
+def test_the_least_trusted_come_first_and_the_doubtful_are_marked(tmp_path):
+    scores = {"old": None, "sure": 93, "night": 59.9, "fair": 60, "thermal": 21.5}
+    entries = [
+        Entry(f"/{name}", name, name, made="made", pixels=[[0, 1, 1]], trust=score)
+        for name, score in scores.items()
+    ]
+    names = ("road", "tree")
+    write_summary(tmp_path, entries, Legend(names, class_palette(names)), "a model")
+    script = """
+      const texts = (selector) => all(selector).map((one) => one.textContent);
+      seen.push(texts("h2"), texts(".trust"), all(".doubtful").length, texts("#doubt"));
+      set(all("#order")[0], "files"); seen.push(texts("h2"));
+    """
+    order, lines, marked, doubt, given_order = probed(tmp_path, script)
+    assert order == "thermal,night,fair,sure,old" and given_order == ",".join(scores)
+    assert lines.split(",")[1:] == [
+        "Trust 59.9 of 100: doubtful",
+        "Trust 60.0 of 100",
+        "Trust 93.0 of 100",
+        "No trust score",
+    ]
+    assert marked == "2" and "2 file(s) may be wrong" in doubt

@@ -196,14 +196,14 @@ def test_an_error_in_a_writing_thread_stops_the_job(predict, footage, monkeypatc
     assert not list((footage.parent / "out").glob("*.mp4"))
 
 
-def test_only_pixels_and_class_indices_cross_to_and_from_the_device(colour_model):
+def test_only_pixels_class_indices_and_confidence_cross_to_and_from_the_device(colour_model):
     image = COLOURS[blocks(0, 3, 960, 1280)].astype(np.uint8)
     with pretended_gpu() as calls:
         predictor = Predictor(colour_model, 0.5, ON_GPU)
         calls.clear()
         ids = predictor(image)
         assert calls["interpolate", True] and not calls["interpolate", False]
-        assert calls["bytes moved", False] == ids.nbytes
+        assert calls["bytes moved", False] == 2 * ids.nbytes
         assert calls["bytes moved", True] < 1.2 * image.nbytes
         assert_array_equal(predictor.probabilities(image).argmax(0), ids)
 

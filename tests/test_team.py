@@ -159,6 +159,14 @@ def test_both_work_and_nothing_is_done_twice(predict, together, footage, pieces,
     assert together(footage / name) == ([0, 0], "") and not pieces()
 
 
+def test_shares_of_a_map_bring_their_confidence(predict, together, footage, pieces, tmp_path):
+    options = ["--save", "confidence"]
+    assert predict(footage, *options, *ON_CPU, output="alone") == 0
+    count = len(pieces())
+    assert together(footage, options=options) == ([0, 0], "") and len(pieces()) == count
+    assert contents(tmp_path / "out") == contents(tmp_path / "alone")
+
+
 def test_a_shared_map_shows_as_much_around_its_areas(predict, together, pieces, tmp_path):
     source = write_map(
         tmp_path / "map.tif", noise(0, 64, 4096).astype(np.uint8), 4326, (0, 0), 1e-6, tiled=True

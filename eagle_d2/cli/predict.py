@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--save",
         nargs="+",
         metavar="KIND",
-        help="what to write: ids, colour, overlay, polygons, or uavid, which is that benchmark's "
-        "submission layout (default: ids colour overlay)",
+        help="what to write: ids, colour, overlay, confidence, polygons, or uavid, which is that "
+        "benchmark's submission layout (default: ids colour overlay)",
     )
     parser.add_argument(
         "--video-frames", action="store_true", help="write them for each frame of a video too"
@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Apple's GPU lacks a few operators
     with importing_quickly():
-        from eagle_d2.runtime import Predictor
+        from eagle_d2.runtime import Predictor, trust
         from eagle_d2.runtime.job import FolderJob
         from eagle_d2.runtime.request import Request
         from eagle_d2.runtime.team import Team, TeamError
@@ -91,12 +91,15 @@ def execute(options: argparse.Namespace) -> int:
     scales = Counter(entry.scale for entry in outcome.segmented if not entry.is_map)
     if lines := [f"{count} file(s): {scale}" for scale, count in scales.most_common()]:
         print(bullet_list(lines, 5).strip().replace("\n  ", "\n"))
-    before = f", where {outcome.done_before} were done already" if outcome.done_before else ""
+    before = f", where {len(outcome.done_before)} were done already" if outcome.done_before else ""
     if outcome.segmented or outcome.done_before:
         print(
             f"Segmented {len(outcome.segmented)} file(s) into {options.output}{before}. "
             f"To see them, open {options.output / 'index.html'}"
         )
+    finished = [*outcome.segmented, *outcome.done_before]
+    if doubt := trust.warning([(entry.shown, entry.trust) for entry in finished]):
+        print(doubt, file=sys.stderr)
     if problems := outcome.problems:
         raise InputError(
             f"These could not be segmented, or only in part:{bullet_list(problems, len(problems))}"

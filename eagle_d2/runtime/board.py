@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Concatenate, NamedTuple
 
-import numpy as np
 from tqdm import tqdm
 
 from eagle_d2.media import Box
 
 from .folder import Plan
 from .layout import Destination
+from .pipeline import Piece
 from .record import Entry, Record
 
 _SECONDS_BETWEEN_SUMMARIES = 10
@@ -36,7 +36,7 @@ class Task(NamedTuple):
 @dataclass
 class Outcome:
     segmented: list[Entry] = field(default_factory=list)
-    done_before: int = 0
+    done_before: list[Entry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # each names its file
 
 
@@ -119,12 +119,12 @@ class Board:
         self._save(entry)
 
     @_in_turn
-    def part(self, stem: str, key: object) -> np.ndarray | None:
-        return self._record.part(stem, key)
+    def part(self, stem: str, frame: int, box: Box) -> Piece | None:
+        return self._record.part(stem, frame, box)
 
     @_in_turn
-    def keep_part(self, stem: str, key: object, ids: np.ndarray) -> None:
-        self._record.keep_part(stem, key, ids)
+    def keep_part(self, stem: str, frame: int, piece: Piece) -> None:
+        self._record.keep_part(stem, frame, piece)
 
     def halt(self, failure: BaseException) -> None:
         """Every worker stops at its next call. The first failure is the one to tell."""
@@ -144,7 +144,7 @@ class Board:
         for path in self._paths:
             entry = self._record.entries[path]
             if not self._segmented[path]:
-                outcome.done_before += 1
+                outcome.done_before.append(entry)
             elif not entry.problem:
                 outcome.segmented.append(entry)
             outcome.problems += filter(None, [entry.problem or entry.damage])

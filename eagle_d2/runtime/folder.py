@@ -40,7 +40,7 @@ class OutputFolder:
                     f"Another `predict` is writing to {self.directory}. Wait for it, or choose "
                     "another --output."
                 ) from None
-            for path in self.private.glob("*ids.tif"):  # of a killed job
+            for path in self.private.glob("*.tif"):  # of a killed job
                 path.unlink()
             self.record = Record(self.private / "record.sqlite")
             held.callback(self.record.close)
@@ -52,9 +52,9 @@ class OutputFolder:
         if not self.record.facts:  # refused before anything was written
             shutil.rmtree(self.private, ignore_errors=True)
 
-    def scratch_map(self) -> Path:
-        """A place of its own for a map's unfinished ids."""
-        return self.private / f"{uuid.uuid4().hex}-ids.tif"
+    def scratch_map(self, content: str) -> Path:
+        """A place of its own for a map's unfinished ids or confidence."""
+        return self.private / f"{uuid.uuid4().hex}-{content}.tif"
 
     def claim(
         self, shots: Sequence[Shot], request: Request, model: str, identity: str, recipe: str

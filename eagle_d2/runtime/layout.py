@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eagle_d2.errors import InputError, bullet_list
-from eagle_d2.media.footage import RESULT_FOLDERS, Shot
+from eagle_d2.media.footage import Shot
 
 from .outputs import OUTPUTS
 
 VIDEO = "_video"  # the kind of a video's overlay
 PREVIEWS = ("_preview", "_preview_colours")
 MAP_FILES = ("_class_names", "_geotiff")
+MAP_CONFIDENCE = "_confidence_geotiff"
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def check_outputs(
     if clashing:
         raise InputError(f"These would share an output; rename them:{bullet_list(clashing)}")
     existing = {_identity(path) for *_, path in every if path.exists()}
-    reserved = {(directory / name).resolve() for name in RESULT_FOLDERS}
+    reserved = {(directory / output.folder).resolve() for output in OUTPUTS.values()}
     for path in (to.shot.path for to, _ in outputs):
         if path.exists() and _identity(path) in existing:
             raise InputError(f"An output would replace the input {path}. Choose another --output.")

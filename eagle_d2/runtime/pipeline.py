@@ -1,9 +1,11 @@
 """From a source to class indices, a part at a time, so that memory does not grow with it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,6 +18,7 @@ from eagle_d2.networks.devices import CPU
 from .resampling import Patch, footprint
 from .scaled import ScaledSource
 from .tiles import ProbabilityField, TileNetwork, Tiling, bands
+from .trust import LEVELS
 
 # Changes probabilities (C, h, w) before each pixel's class is chosen.
 Step = Callable[[Patch, Source], Patch]
@@ -26,9 +29,17 @@ _MAP_PART, _PHOTO_PART = 2048, 4096  # pixels of the source; a 4K frame is one p
 _STRIPE = 12288  # pixels, as the network sees them
 
 
-class Piece(NamedTuple):
+@dataclass(frozen=True)
+class Piece:
+    """It unpacks as `box, ids`. One that a job has read back may lack the rest."""
+
     box: Box
     ids: np.ndarray  # (h, w) uint8 class indices, and 255 where there is no data
+    confidence: np.ndarray | None = None  # (h, w) uint8: 255 times the top probability, else 0
+    counts: np.ndarray | None = None  # (classes, LEVELS) pixels, by class and confidence
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.box, self.ids))
 
 
 class Segmentation:
@@ -47,9 +58,10 @@ class Segmentation:
     ) -> None:
         """`indices` give the class index of each channel. `trim` cuts tiles down to their data.
 
-        Pixels go to the `device` as they are read, and only class indices come back.
+        Pixels go to the `device` as they are read, and only a piece's two bytes of each return.
         """
         self.source, self._steps, self._indices = source, steps, indices.to(device)
+        self._class_count = int(indices.max()) + 1
         self._scaled = ScaledSource(source, size, device)
         read = partial(self._scaled.read, trim=trim)
         self._field = ProbabilityField(tiling, size, read, network, device)
@@ -77,14 +89,21 @@ class Segmentation:
             valid &= wanted
         if (data := Box.around(valid)) is None:
             return None
-        ids = np.full(part.size, IGNORE, np.uint8)
+        ids, confidence = np.full(part.size, IGNORE, np.uint8), np.zeros(part.size, np.uint8)
         data = data.moved(part.top, part.left)
         if self._scaled.device != CPU:
             self._field.prepare(data, self.source.size)
         for band, probabilities in self.probabilities(data):
             at = band.within(part).slices
-            np.copyto(ids[at], top_classes(probabilities, self._indices).numpy(), where=valid[at])
-        return Piece(part, ids)
+            chosen, top = _top_choices(probabilities, self._indices)
+            # At least 1, as 0 marks a pixel without data. A step may have left more than 1.
+            levels = top.mul_(LEVELS - 1).round_().clamp_(1, LEVELS - 1).to(torch.uint8)
+            np.copyto(ids[at], chosen.cpu().numpy(), where=valid[at])
+            np.copyto(confidence[at], levels.cpu().numpy(), where=valid[at])
+        # Its counts are float32, which is exact up to the 2**24 pixels of the largest part.
+        bins = [self._class_count, LEVELS]
+        counts = cv2.calcHist([ids, confidence], [0, 1], None, bins, [0, bins[0], 0, bins[1]])
+        return Piece(part, ids, confidence, counts.astype(np.uint32))
 
     def cells_read_for(self, piece: Piece) -> Iterator[Box]:
         """The windows of the source that making this piece takes."""
@@ -125,5 +144,11 @@ class Segmentation:
 
 
 def top_classes(probabilities: Tensor, indices: Tensor) -> Tensor:
+    return _top_choices(probabilities, indices)[0].cpu()
+
+
+def _top_choices(probabilities: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    """Each pixel's class index and its probability, both (h, w)."""
     # On a CPU, `max` is several times faster than `argmax` along the first dimension.
-    return indices.to(probabilities.device)[probabilities.max(0).indices].cpu()
+    top, channels = probabilities.max(0)
+    return indices.to(probabilities.device)[channels], top

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ from .pipeline import Piece, Segmentation, Step
 from .scale import Scale, ScaleChoice, WorkingScale
 from .settings import IMPLIED, for_this_machine
 from .tiles import TileNetwork, Tiling
+from .trust import Trust
 from .weights import read_weights
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,12 @@ ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray | Source
 
 _LARGEST_UNTILED = 4096 * 4096  # pixels, as the network sees them
 _LARGEST_MAP_TILE = 1024  # larger ones are no faster, and rows of them wait in memory
+
+
+class Prediction(NamedTuple):
+    ids: np.ndarray  # (H, W) uint8 class indices, and 255 where there is no data
+    confidence: np.ndarray  # (H, W) uint8: 255 times the top probability, and 0 without data
+    trust: Trust
 
 
 class Predictor:
@@ -85,12 +92,22 @@ class Predictor:
 
         An array is grey, RGB or RGBA, of 8 or 16 bits.
         """
+        return self.predict(image).ids
+
+    def predict(self, image: ImageLike) -> Prediction:
+        """The class indices, with each pixel's confidence and the picture's trust."""
         with _opened(image) as source:
             check_size(source.name, *source.size)
-            ids = np.full(source.size, IGNORE, np.uint8)
+            ids, trust = np.full(source.size, IGNORE, np.uint8), self.new_trust()
+            confidence = np.zeros(source.size, np.uint8)
             for piece in self.pieces(source):
-                ids[piece.box.slices] = piece.ids
-            return ids
+                ids[piece.box.slices], confidence[piece.box.slices] = piece.ids, piece.confidence
+                trust.add(piece.counts)
+            return Prediction(ids, confidence, trust)
+
+    def new_trust(self) -> Trust:
+        """An empty one, to which the `counts` of pieces are added."""
+        return Trust(len(self.classes), len(self.indices))
 
     def pieces(self, image: ImageLike) -> Iterator[Piece]:
         """The class indices of a picture of any size, for each of its parts that holds data."""

@@ -1,6 +1,6 @@
 """What an output folder knows: its model, its footage, and the finished parts of unfinished files.
 
-It is one SQLite file, whose `user_version` is the format (1), so a kill cannot leave it half
+It is one SQLite file, whose `user_version` is the format (2), so a kill cannot leave it half
 written. Keys and entries are JSON, which holds any file name.
 """
 
@@ -15,17 +15,29 @@ from typing import Any
 import numpy as np
 
 from eagle_d2.errors import InputError, WriteError
+from eagle_d2.media import Box
 
 from .areas import Row
+from .pipeline import Piece
+from .trust import LEVELS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 BEGIN;
 CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE entries (path TEXT PRIMARY KEY, entry TEXT);
-CREATE TABLE parts (stem TEXT, part TEXT, runs BLOB, PRIMARY KEY (stem, part));
+CREATE TABLE parts (
+    stem TEXT, part TEXT, runs BLOB, confidence BLOB, counts BLOB, PRIMARY KEY (stem, part)
+);
 PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+_FROM_FORMAT_1 = """
+BEGIN;
+ALTER TABLE parts ADD COLUMN confidence BLOB;
+ALTER TABLE parts ADD COLUMN counts BLOB;
+PRAGMA user_version = 2;
 COMMIT;
 """
 _SECONDS_BETWEEN_SAVES = 1
@@ -50,6 +62,7 @@ class Entry:
     problem: str = ""  # that kept the last job from finishing it
     pixels: list[Row] = field(default_factory=list)
     square_metres: list[Row] = field(default_factory=list)
+    trust: float | None = None  # its score; format 1 has none
 
     @property
     def done(self) -> bool:
@@ -66,6 +79,8 @@ class Record:
             (version,) = self._database.execute("PRAGMA user_version").fetchone()
             if version == 0:
                 self._database.executescript(_SCHEMA)
+            elif version == 1:
+                self._database.executescript(_FROM_FORMAT_1)
             elif version != FORMAT_VERSION:
                 raise InputError(f"{path} has format {version}. Upgrade eagle_d2.")
             facts, entries = (
@@ -97,22 +112,34 @@ class Record:
         self.drop_parts(entry)
         self._run("DELETE FROM entries WHERE path = ?", json.dumps(entry.path))
 
-    def part(self, stem: str, part: object) -> np.ndarray | None:
-        """The flat ids that were kept under that key."""
-        query = "SELECT runs FROM parts WHERE stem = ? AND part = ?"
-        if not (found := self._run(query, json.dumps(stem), json.dumps(part))):
+    def part(self, stem: str, frame: int, box: Box) -> Piece | None:
+        """As it was kept."""
+        query = "SELECT runs, confidence, counts FROM parts WHERE stem = ? AND part = ?"
+        if not (found := self._run(query, *_part_keys(stem, frame, box))):
             return None
-        runs = np.frombuffer(zlib.decompress(found[0][0]), "<u4")
-        return runs.astype(np.uint8).repeat(runs >> 8)
+        ids, confidence, counts = found[0]
+        runs = _unpacked(ids, "<u4", (-1,))
+        return Piece(
+            box,
+            runs.astype(np.uint8).repeat(runs >> 8).reshape(box.size),
+            confidence and _unpacked(confidence, "u1", box.size),
+            counts and _unpacked(counts, "<u4", (-1, LEVELS)),
+        )
 
-    def keep_part(self, stem: str, part: object, ids: np.ndarray) -> None:
-        """As runs, each a length of 24 bits above an id of 8. No run passes the end of a row."""
+    def keep_part(self, stem: str, frame: int, piece: Piece) -> None:
+        """Its ids as runs, each a length of 24 bits above an id of 8, and within one row."""
+        ids = piece.ids
         changes = np.ones(ids.shape, bool)
         np.not_equal(ids[:, 1:], ids[:, :-1], out=changes[:, 1:])
         starts = np.flatnonzero(changes)
-        runs = (np.diff(starts, append=ids.size) << 8 | ids.ravel()[starts]).astype("<u4")
-        keys = json.dumps(stem), json.dumps(part)
-        self._run("REPLACE INTO parts VALUES (?, ?, ?)", *keys, zlib.compress(runs.tobytes(), 1))
+        runs = np.diff(starts, append=ids.size) << 8 | ids.ravel()[starts]
+        self._run(
+            "REPLACE INTO parts VALUES (?, ?, ?, ?, ?)",
+            *_part_keys(stem, frame, piece.box),
+            _packed(runs, "<u4"),
+            _packed(piece.confidence, "u1"),
+            _packed(piece.counts, "<u4"),
+        )
         if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
             self.save()
 
@@ -132,3 +159,15 @@ class Record:
             return self._database.execute(statement, values).fetchall()
         except sqlite3.Error as error:
             raise WriteError(self._path, error) from error
+
+
+def _part_keys(stem: str, frame: int, box: Box) -> tuple[str, str]:
+    return json.dumps(stem), json.dumps([frame, *box])
+
+
+def _packed(values: np.ndarray | None, dtype: str) -> bytes | None:
+    return None if values is None else zlib.compress(values.astype(dtype).tobytes(), 1)
+
+
+def _unpacked(packed: bytes, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
+    return np.frombuffer(zlib.decompress(packed), dtype).reshape(shape)

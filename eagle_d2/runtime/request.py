@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from eagle_d2.errors import InputError
 from eagle_d2.media.footage import Shot
 
-from .layout import MAP_FILES, PREVIEWS, VIDEO
+from .layout import MAP_CONFIDENCE, MAP_FILES, PREVIEWS, VIDEO
 from .outputs import OUTPUTS
 
 if TYPE_CHECKING:
@@ -50,7 +50,8 @@ class Request:
             return [VIDEO, *(asked if self.video_frames else named), *previews]
         if is_map:  # one GeoTIFF holds both its ids and its colours
             return [
-                *(kind for kind in asked if kind not in ("ids", "colour")),
+                *(kind for kind in asked if kind not in ("ids", "colour", "confidence")),
+                *([MAP_CONFIDENCE] if "confidence" in asked else []),
                 *previews,
                 *MAP_FILES,
             ]

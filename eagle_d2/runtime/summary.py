@@ -12,12 +12,14 @@ import numpy as np
 from eagle_d2.media.footage import AREAS_FILE, CLASSES_FILE
 from eagle_d2.storage import atomic_path, spreadsheet_text, write_json
 
-from .layout import PREVIEWS, VIDEO
+from .layout import MAP_CONFIDENCE, PREVIEWS, VIDEO
 from .outputs import OUTPUTS, Legend
 from .record import Entry
+from .trust import DOUBT, is_doubtful
 
 _METRES_FILE, _LEGEND_FILE, _PAGE_FILE = "square_metres.csv", "legend.csv", "index.html"
-SUMMARY_FILES = (CLASSES_FILE, AREAS_FILE, _METRES_FILE, _LEGEND_FILE, _PAGE_FILE)
+_TRUST_FILE = "trust.csv"
+SUMMARY_FILES = (CLASSES_FILE, AREAS_FILE, _METRES_FILE, _TRUST_FILE, _LEGEND_FILE, _PAGE_FILE)
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
 
 
@@ -33,12 +35,15 @@ def write_summary(directory: Path, entries: Iterable[Entry], legend: Legend, mod
         _write_table(directory / _METRES_FILE, header, measured)
     else:
         (directory / _METRES_FILE).unlink(missing_ok=True)
+    _write_table(directory / _TRUST_FILE, ["file", "trust", "doubtful"], map(_trust_row, done))
     classes = list(zip(range(len(legend.classes)), legend.classes, legend.colours, strict=True))
     _write_table(directory / _LEGEND_FILE, ["id", "class", "colour"], classes)
     page = _TEMPLATES.get_template("index.html.jinja").stream(
         model=model,
         classes=classes,
         cards=[_card(directory, entry) for entry in done],
+        doubtful=sum(is_doubtful(entry.trust) for entry in done),
+        doubt=DOUBT,
         problems=[text for entry in entries for text in (entry.problem, entry.damage) if text],
         waiting=sum(not (entry.done or entry.problem) for entry in entries),
     )
@@ -59,6 +64,12 @@ def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]
             )
 
 
+def _trust_row(entry: Entry) -> list[Any]:
+    if entry.trust is None:
+        return [entry.shown, "", ""]
+    return [entry.shown, entry.trust, "yes" if is_doubtful(entry.trust) else "no"]
+
+
 def _card(directory: Path, entry: Entry) -> dict[str, Any]:
     """What the page shows of one file. A video's frames are summed."""
 
@@ -72,9 +83,12 @@ def _card(directory: Path, entry: Entry) -> dict[str, Any]:
     if VIDEO in entry.kinds:
         pixels = [[0, *np.sum([row[1:] for row in pixels], 0).tolist()]]
     files = {"video": VIDEO, "overlay": "overlay", "GeoTIFF": "_geotiff", "polygons": "polygons"}
+    files["confidence"] = MAP_CONFIDENCE if entry.is_map else "confidence"
     return {
         "name": entry.shown,
         "scale": entry.scale,
+        "trust": entry.trust,
+        "isDoubtful": is_doubtful(entry.trust),
         "pictures": [*filter(None, map(link, PREVIEWS))],
         "links": {label: url for label, kind in files.items() if (url := link(kind))},
         "isMap": entry.is_map,

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tqdm import tqdm
 
-from eagle_d2.classes import IGNORE
 from eagle_d2.errors import InputError, WriteError
 from eagle_d2.media import Box, Photo, Source, Window, open_source
 from eagle_d2.media.camera import Camera
@@ -20,13 +19,13 @@ from eagle_d2.storage import atomic_path
 from .areas import Areas, Row
 from .board import Board, Task
 from .folder import OutputFolder
-from .layout import VIDEO
+from .layout import MAP_CONFIDENCE, VIDEO
 from .outputs import OUTPUTS, Legend, PhotoResult, Result, pictures
 from .overlap import Behind, ahead
-from .pipeline import Piece
 from .predictor import Predictor
 from .request import Request
 from .scale import Scale
+from .supply import Supply
 from .team import TeamError
 
 if TYPE_CHECKING:
@@ -53,6 +52,7 @@ class Worker:
 
     def __post_init__(self) -> None:
         self.entry, self.to = self.task.entry, self.task.to
+        self._trust = self.predictor.new_trust()
 
     def run(self) -> None:
         """Does the task, and tells the board. Only an error in writing is raised."""
@@ -60,7 +60,7 @@ class Worker:
         if self.task.share:
             self._share()
             return self.board.finish_share(self.task)
-        if not self.missing_kinds():
+        if not self.missing_kinds(entry.is_map):
             return self.board.finish(entry, False)
         try:
             if self.to.shot.is_video:
@@ -76,9 +76,11 @@ class Worker:
             entry.problem = str(error) if path in str(error) else f"{path}: {error}"
         else:
             entry.made, entry.is_outdated = entry.aim, False
+            if self._trust.is_complete:  # outputs that follow written ids leave the score as it is
+                entry.trust = self._trust.score
         self.board.finish(entry, True)
 
-    def missing_kinds(self) -> list[str]:
+    def missing_kinds(self, is_map: bool) -> list[str]:
         """A finished file's outputs are not written again, as the user may have corrected them."""
         entry, to = self.entry, self.to
 
@@ -86,7 +88,7 @@ class Worker:
             frames = [row[0] for row in entry.pixels] if to.has_frames(kind) else [0]
             return all(to.path(kind, frame).exists() for frame in frames)
 
-        kinds = self.request.kinds(to.shot, entry.is_map)
+        kinds = self.request.kinds(to.shot, is_map)
         return [kind for kind in kinds if entry.is_outdated or not is_whole(kind)]
 
     def _start_writing(self, is_map: bool = False) -> list[str]:
@@ -94,13 +96,14 @@ class Worker:
         entry = self.entry
         entry.is_map = is_map
         if entry.is_outdated:
+            entry.trust = None
             if entry.done:
                 entry.made = entry.damage = ""
                 self.board.save(entry)
             for path in self.to.all_existing(entry.kinds):
                 path.unlink()
             entry.kinds = self.request.possible_kinds(self.to.shot)
-        return self.missing_kinds()
+        return self.missing_kinds(is_map)
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Source, Sequence["Region"]]]:
@@ -126,16 +129,14 @@ class Worker:
 
     def _share(self) -> None:
         """Only keeps its parts. Joining them is then the same as going on after a stop."""
-        board, stem = self.board, self.entry.stem
+        needs_confidence = MAP_CONFIDENCE in self.missing_kinds(is_map=True)
         try:
             with self._opened() as (source, regions):
                 areas = Areas(source, len(self.legend.classes), regions)
                 segmentation = self.predictor.segmentation(source, self.predictor.scale_of(source))
+                supply = Supply(segmentation, areas, self.board, self.entry.stem, needs_confidence)
                 for part in self._counted(self.task.share, "part"):
-                    if board.part(stem, key := _key(part)) is None and (
-                        piece := segmentation.piece(part, areas.wanted(part))
-                    ):
-                        board.keep_part(stem, key, piece.ids)
+                    supply.piece(part)
         except (WriteError, TeamError):
             raise
         except InputError:
@@ -146,7 +147,7 @@ class Worker:
         if source.is_map:
             self._map(source, areas, [region.box for region in regions])
         else:
-            result = PhotoResult(source, self.legend)
+            result = PhotoResult(source, self.legend, "confidence" in self.missing_kinds(False))
             self._segment(result, areas)
             self._write(result, self._start_writing())
         self.entry.pixels = areas.pixel_rows()
@@ -159,8 +160,9 @@ class Worker:
         if boxes:
             corners = np.array([*filter(None, map(extent.overlap, boxes))])
             extent = Box(*corners[:, :2].min(0).tolist(), *corners[:, 2:].max(0).tolist())
+        with_confidence = MAP_CONFIDENCE in self.missing_kinds(is_map=True)
         with MapResult(
-            ViewedSource(source, extent), self.legend, self.folder.scratch_map()
+            ViewedSource(source, extent), self.legend, self.folder.scratch_map, with_confidence
         ) as result:
             self._segment(result, areas)
             result.finish()
@@ -175,10 +177,9 @@ class Worker:
         video, kinds = Video(path), self._start_writing()
         rows: list[Row] = []
 
-        def write_frame(frame: "VideoFrame", result: Result) -> None:
+        def write_frame(frame: "VideoFrame", result: Result, lacking: list[str]) -> None:
             if write is not None:
                 write(frame._replace(image=pictures.overlay(result)))
-            lacking = [k for k in kinds if k != VIDEO and not to.path(k, frame.number).exists()]
             self._write(result, lacking, frame.number)
 
         with (
@@ -187,18 +188,19 @@ class Worker:
             Behind(self.overlaps) as behind,
         ):
             for frame in self._counted(frames, "frame", video.frame_count):
-                result = PhotoResult(Photo(Window(frame.image), str(path), Camera()), self.legend)
+                lacking = [k for k in kinds if k != VIDEO and not to.path(k, frame.number).exists()]
+                photo = Photo(Window(frame.image), str(path), Camera())
+                result = PhotoResult(photo, self.legend, "confidence" in lacking)
                 areas = Areas(result.source, len(self.legend.classes))
                 self._segment(result, areas, frame.number)
-                behind.call(write_frame, frame, result)
+                behind.call(write_frame, frame, result, lacking)
                 rows += areas.pixel_rows(frame.number)
         self.entry.pixels = rows
         if video.damage:
             self.entry.damage = f"{video.damage}. Its {len(rows)} frames that decode are segmented."
 
     def _segment(self, result: Result, areas: Areas, frame: int = 0) -> None:
-        """A part that has been written, or was kept by an interrupted job, is not run again."""
-        source, board, entry = result.source, self.board, self.entry
+        source, entry = result.source, self.entry
         keeps = source.is_map or self.to.shot.is_video
         scale = self.predictor.scale_of(source)
         segmentation = self.predictor.segmentation(source, scale)
@@ -210,19 +212,20 @@ class Worker:
             self._written_ids(source, frame) as written,
             Behind(self.overlaps and source.is_map) as behind,
         ):
+            supply = Supply(
+                segmentation, areas, self.board, entry.stem, result.with_confidence, keeps, frame
+            )
             for part in parts:
-                key = _key(part, frame)
-                if (ids := written(part) if written else board.part(entry.stem, key)) is not None:
-                    if ids.min() < IGNORE:
-                        behind.wait()
-                        restored = Piece(part, ids.reshape(part.size))
-                        result.restore(restored, segmentation.cells_read_for(restored))
-                        areas.add(restored)
-                elif (piece := segmentation.piece(part, areas.wanted(part))) is not None:
-                    if keeps:
-                        board.keep_part(entry.stem, key, piece.ids)
+                piece, is_new = supply.piece(part, written)
+                if piece is None:
+                    continue
+                if is_new:
                     behind.call(result.add, piece)
-                    areas.add(piece)
+                else:
+                    behind.wait()
+                    result.restore(piece, segmentation.cells_read_for(piece))
+                areas.add(piece)
+                self._trust.add(piece.counts)
         entry.scale = _described(source, scale)
 
     @contextmanager
@@ -253,10 +256,6 @@ class Worker:
         for kind in kinds:
             with atomic_path(self.to.path(kind, frame)) as partial:
                 OUTPUTS[kind].write(result, partial)
-
-
-def _key(part: Box, frame: int = 0) -> list[int]:
-    return [frame, *part]
 
 
 def _described(source: Source, scale: Scale) -> str:

@@ -24,6 +24,10 @@ def _write_polygons(result: Result, path: Path) -> None:
     write_polygons(result, path)
 
 
+def _write_confidence(result: Result, path: Path) -> None:
+    result.save_confidence(path)
+
+
 # Those whose names start with `_` come with others, and cannot be asked for.
 OUTPUTS = {
     "ids": Output("ids", ".png", pictures.write_ids),
@@ -31,8 +35,10 @@ OUTPUTS = {
     "overlay": Output("overlay", ".jpg", pictures.write_overlay),
     "uavid": Output("uavid", ".png", pictures.write_uavid_colours),
     "polygons": Output("polygons", ".gpkg", _write_polygons),
+    "confidence": Output("confidence", ".png", _write_confidence),
     "_preview": Output("previews", ".jpg", pictures.write_preview),
     "_preview_colours": Output("previews", ".png", pictures.write_preview_colours),
     "_class_names": Output("ids", ".tif.aux.xml", pictures.write_class_names),
+    "_confidence_geotiff": Output("confidence", ".tif", _write_confidence),
     "_geotiff": Output("ids", ".tif", lambda result, path: result.move_to(path)),
 }

@@ -1,27 +1,22 @@
-"""A map's result: a tiled, compressed GeoTIFF with overviews, written window by window."""
+"""A map's result: GeoTIFFs that are written window by window, and a reduced view."""
 
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import cv2
 import numpy as np
-import tifffile
 
 from eagle_d2.classes import IGNORE
-from eagle_d2.errors import WriteError
 from eagle_d2.media import Box, Source, Window
 from eagle_d2.media.box import Size
-from eagle_d2.media.rasters import GDAL_ERRORS, gdal_settings, open_dataset
 
 from ..pipeline import Piece
 from ..wrapped_source import WrappedSource
 from .result import Legend, Result, fitted, shrunk, shrunk_picture
+from .tiled_band import TiledBand
 
-_BLOCK = 512
-_OVERVIEW_PART = (4 * _BLOCK, 4 * _BLOCK)
 _VIEW_EDGE = 4096
 
 
@@ -71,32 +66,35 @@ class MapResult(Result):
 
     source: ViewedSource
 
-    def __init__(self, source: ViewedSource, legend: Legend, path: Path) -> None:
-        super().__init__(source, legend)
-        self._path, self._held = path, ExitStack()
+    def __init__(
+        self,
+        source: ViewedSource,
+        legend: Legend,
+        scratch: Callable[[str], Path],
+        with_confidence: bool = False,
+    ) -> None:
+        """`scratch` gives a place for an unfinished file of that content."""
+        super().__init__(source, legend, with_confidence)
+        self._ids = TiledBand(scratch("ids"), source, IGNORE, legend.palette)
+        self._confidence = TiledBand(scratch("confidence"), source, 0)
+        self._bands = [self._ids, self._confidence] if with_confidence else [self._ids]
         self._shown_ids = np.full(source.picture.shape[:2], IGNORE, np.uint8)
-        self._data_pixels = 0
-        self._levels = max((max(source.size) - 1).bit_length() - 8, 1)  # down to 256 pixels
 
     def __enter__(self) -> Self:
-        with self._writing():
-            _create(self._path, self.source.size, self.legend, self._levels)
-            self._dataset = self._held.enter_context(open_dataset(self._path, "r+"))
-            if (place := self.source.place) is not None:
-                self._dataset.transform = place.transform
-                if place.crs is not None:
-                    self._dataset.crs = place.crs
+        with ExitStack() as held:
+            for band in self._bands:
+                held.enter_context(band)
+            self._held = held.pop_all()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._held.close()
-        self._path.unlink(missing_ok=True)
 
     def add(self, piece: Piece) -> None:
-        with self._writing():
-            self._dataset.write(piece.ids[None], window=piece.box.ranges)
+        self._ids.write(piece.box, piece.ids)
+        if self.with_confidence and piece.confidence is not None:
+            self._confidence.write(piece.box, piece.confidence)
         self.boxes.append(piece.box)
-        self._data_pixels += _data_pixels(piece.ids)
         if shown := self.source.shown(piece.box):
             own, reduced = shown
             self._shown_ids[reduced.slices] = cv2.resize(
@@ -108,80 +106,18 @@ class MapResult(Result):
         self.add(piece)
 
     def finish(self) -> None:
-        """Fills the overviews, only where there is data. GDAL's own way would visit every pixel."""
-        with self._writing():
-            self._held.close()
-            boxes, written = self.boxes, self._data_pixels
-            for level in range(self._levels):
-                boxes, written = self._halve(level, boxes, written)
-            with self._level(self._levels) as smallest:
-                self._check(_data_pixels(smallest.read(1)), written)
-            self._dataset = self._held.enter_context(open_dataset(self._path))
+        for band in self._bands:
+            band.finish()
 
     def ids(self, box: Box) -> np.ndarray:
-        return self._dataset.read(1, window=box.ranges)
+        return self._ids.read(box)
 
     def view(self, longest: int = 0) -> tuple[np.ndarray, np.ndarray]:
         picture, ids = self.source.picture, self._shown_ids
         return shrunk(picture, ids, fitted(ids.shape, longest)) if longest else (picture, ids)
 
     def move_to(self, path: Path) -> None:
-        self._held.close()
-        shutil.move(self._path, path)
+        self._ids.move_to(path)
 
-    def _halve(self, level: int, boxes: list[Box], expected: int) -> tuple[list[Box], int]:
-        """From one level to the next. Gives that one's boxes, and its count of data pixels."""
-        found, written, halves = 0, 0, []
-        with self._level(level) as finer, self._level(level + 1, "r+") as coarser:
-            parts = {
-                part for box in boxes for part in box.cells(_OVERVIEW_PART, Box.of(finer.shape))
-            }
-            for part in sorted(parts):
-                ids = finer.read(1, window=part.ranges)
-                found += _data_pixels(ids)
-                box, halved = part.coarsened((2, 2)), np.ascontiguousarray(ids[::2, ::2])
-                coarser.write(halved[None], window=box.ranges)
-                halves.append(box)
-                written += _data_pixels(halved)
-        self._check(found, expected)
-        return halves, written
-
-    def _level(self, level: int, mode: str = "r") -> Any:
-        return open_dataset(self._path, mode, **({"overview_level": level - 1} if level else {}))
-
-    def _check(self, found: int, written: int) -> None:
-        """GDAL only logs a failure to flush, and the lost blocks would read as no data."""
-        if found != written:
-            raise WriteError(self._path, "parts of it were lost; is the disk full?")
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            with gdal_settings():
-                yield
-        except (*GDAL_ERRORS, OSError) as error:
-            raise WriteError(self._path, error.__cause__ or error) from error
-
-
-def _data_pixels(ids: np.ndarray) -> int:
-    return int(np.count_nonzero(ids != IGNORE))
-
-
-def _create(path: Path, size: Size, legend: Legend, levels: int) -> None:
-    """With empty overviews, to make which GDAL would visit every pixel."""
-    first = np.full((_BLOCK, _BLOCK), IGNORE, np.uint8)  # tifffile needs one to look at
-    with tifffile.TiffWriter(path, bigtiff=Box.of(size).area > 2**31) as file:
-        for level in range(levels + 1):
-            whole = Box.of(size).coarsened((2**level, 2**level))
-            file.write(
-                iter([first, *[None] * (whole.coarsened((_BLOCK, _BLOCK)).area - 1)]),
-                shape=whole.size,
-                dtype=np.uint8,
-                tile=(_BLOCK, _BLOCK),
-                compression="zlib",
-                colormap=legend.palette.T * np.uint16(257),
-                subfiletype=tifffile.FILETYPE.REDUCEDIMAGE if level else 0,
-                extratags=[("GDAL_NODATA", "s", 0, str(IGNORE), False)],
-                metadata=None,
-                software=False,
-            )
+    def save_confidence(self, path: Path) -> None:
+        self._confidence.move_to(path)

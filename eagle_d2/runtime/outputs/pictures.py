@@ -5,13 +5,13 @@ from xml.etree import ElementTree
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from eagle_d2.classes import IGNORE
 from eagle_d2.classes.palette import uavid_palette
 from eagle_d2.media import Box
 
-from .result import Result
+from .result import Result, save_picture
 
 _PREVIEW_EDGE = 1600
 
@@ -24,19 +24,19 @@ def overlay(result: Result) -> np.ndarray:
 
 
 def write_ids(result: Result, path: Path) -> None:
-    _save(_all_ids(result), path)
+    save_picture(_all_ids(result), path)
 
 
 def write_colours(result: Result, path: Path) -> None:
-    _save(_coloured(_all_ids(result), result.legend.palette), path)
+    save_picture(_coloured(_all_ids(result), result.legend.palette), path)
 
 
 def write_uavid_colours(result: Result, path: Path) -> None:
-    _save(_coloured(_all_ids(result), uavid_palette(result.legend.classes)), path)
+    save_picture(_coloured(_all_ids(result), uavid_palette(result.legend.classes)), path)
 
 
 def write_overlay(result: Result, path: Path) -> None:
-    _save(overlay(result), path)
+    save_picture(overlay(result), path)
 
 
 def write_preview(result: Result, path: Path) -> None:
@@ -65,9 +65,3 @@ def _all_ids(result: Result) -> np.ndarray:
 
 def _coloured(ids: np.ndarray, palette: np.ndarray) -> np.ndarray:
     return cv2.applyColorMap(ids, palette[:, None])
-
-
-def _save(pixels: np.ndarray, path: Path) -> None:
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 1  # as a label of a turned photo, it could lie either way
-    Image.fromarray(pixels).save(path, compress_level=1, quality=90, exif=exif)

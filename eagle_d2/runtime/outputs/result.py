@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from PIL import ExifTags, Image
 
 from eagle_d2.classes import IGNORE
 from eagle_d2.media import Box, Source
@@ -28,8 +29,8 @@ class Legend(NamedTuple):
 class Result(ABC):
     """It is given pieces as they are finished, and is then read."""
 
-    def __init__(self, source: Source, legend: Legend) -> None:
-        self.source, self.legend = source, legend
+    def __init__(self, source: Source, legend: Legend, with_confidence: bool = False) -> None:
+        self.source, self.legend, self.with_confidence = source, legend, with_confidence
         self.boxes: list[Box] = []  # those that hold data
 
     @abstractmethod
@@ -47,19 +48,26 @@ class Result(ABC):
     def view(self, longest: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The picture and its ids, no longer than that, or with 0 as large as can be held."""
 
+    @abstractmethod
+    def save_confidence(self, path: Path) -> None:
+        """As one band of bytes, if it was made `with_confidence`."""
+
     def move_to(self, path: Path) -> None:
         """A map's ids are a file already. Nothing can be read after this."""
         raise NotImplementedError
 
 
 class PhotoResult(Result):
-    def __init__(self, source: Source, legend: Legend) -> None:
-        super().__init__(source, legend)
+    def __init__(self, source: Source, legend: Legend, with_confidence: bool = False) -> None:
+        super().__init__(source, legend, with_confidence)
+        self._confidence = np.zeros(source.size if with_confidence else 0, np.uint8)
         self._ids = np.full(source.size, IGNORE, np.uint8)
         self._views: dict[Size, tuple[np.ndarray, np.ndarray]] = {}
 
     def add(self, piece: Piece) -> None:
         self._ids[piece.box.slices] = piece.ids
+        if self.with_confidence and piece.confidence is not None:
+            self._confidence[piece.box.slices] = piece.confidence
         self.boxes.append(piece.box)
 
     def ids(self, box: Box) -> np.ndarray:
@@ -72,6 +80,15 @@ class PhotoResult(Result):
             view = (self.source.pixels(), self._ids) if whole else shrunk(*self.view(), size)
             self._views[size] = view
         return self._views[size]
+
+    def save_confidence(self, path: Path) -> None:
+        save_picture(self._confidence, path)
+
+
+def save_picture(pixels: np.ndarray, path: Path) -> None:
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 1  # as a label of a turned photo, it could lie either way
+    Image.fromarray(pixels).save(path, compress_level=1, quality=90, exif=exif)
 
 
 def fitted(size: Size, longest: int) -> Size:

@@ -1,0 +1,12 @@
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE entries (path TEXT PRIMARY KEY, entry TEXT);
+INSERT INTO "entries" VALUES('"FOLDER/in/a.bmp"','{"path": "FOLDER/in/a.bmp", "shown": "in/a.bmp", "stem": "a", "stamp": [9270, 1000000000000000000], "kinds": ["ids", "_class_names", "_geotiff"], "made": "99bc61fab7cd43ec88a9de1df9289f49", "aim": "99bc61fab7cd43ec88a9de1df9289f49", "is_outdated": false, "is_map": false, "scale": "Scale 1.33, as one camera frame.", "damage": "", "problem": "", "pixels": [[0, 1538, 767, 767]], "square_metres": []}');
+INSERT INTO "entries" VALUES('"FOLDER/in/map.bmp"','{"path": "FOLDER/in/map.bmp", "shown": "in/map.bmp", "stem": "map", "stamp": [98358, 1000000000000000000, 28, 1000000000000000000], "kinds": ["ids", "_class_names", "_geotiff"], "made": "", "aim": "52b8f214902770f9507c7fdee2aecf8f", "is_outdated": true, "is_map": false, "scale": "", "damage": "", "problem": "", "pixels": [], "square_metres": []}');
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT);
+INSERT INTO "facts" VALUES('identity','"9454780ec7d80c4867d57262fdbfe715"');
+INSERT INTO "facts" VALUES('model','"release_2.safetensors"');
+INSERT INTO "facts" VALUES('unfinished','"28e3727857b746b2de9b240345aa65eb"');
+CREATE TABLE parts (stem TEXT, part TEXT, runs BLOB, PRIMARY KEY (stem, part));
+INSERT INTO "parts" VALUES('"map"','[0, 0, 0, 16, 1024]',X'7801ED55C111C030084227E8081DA1237494EE3F4541CE6ED01F0FCF008997F312EC03A813C003B4D68CC9E49A519731C4132B7F7BB81E9E7B404DE756172EF1B7F9225EEDAB4F7D6A519BBC98758A5CEEE43EF4F6853D499FF29EF406F2EFEC47F298F59DF8533C33B3C5DE301EA179C1FF9119ECB9F98767BEDD4C42A1');
+COMMIT;

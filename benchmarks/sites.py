@@ -5,13 +5,14 @@ import json
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.stats import spearmanr
 
 from eagle_d2 import DEFAULT_MODEL
 from eagle_d2.allocator import reuse_freed_memory
@@ -48,22 +49,31 @@ _SWISS = LabelFormat(
 )
 
 
+class Scored(NamedTuple):
+    """What one pass over a labelled set gives."""
+
+    scores: Scores
+    frames: list[tuple[float, float]]  # the trust score and the pixel accuracy of each
+
+
 def uavid(predictor: Predictor) -> dict[str, float]:
-    scores = _scores(predictor, get_dataset("uavid_small_dev"), ClassSet(SIX_CLASSES), {})
+    scores = _scored_uavid(predictor).scores
     return {"UAVid mIoU": scores.mean_iou(), "UAVid person": scores.iou()["person"]}
 
 
 def stanford(predictor: Predictor) -> dict[str, float]:
-    """Its pavements are `other`, which counts as a class. It labels no cars or people."""
-    classes = ClassSet(("road", "building", "tree", "terrain", "pavement"))
-    scores = _scores(predictor, _site("stanford", _STANFORD), classes, {OTHER: "pavement"})
-    return {"Stanford mIoU": scores.mean_iou()}
+    return {"Stanford mIoU": _scored_stanford(predictor).scores.mean_iou()}
 
 
 def swiss(predictor: Predictor) -> dict[str, float]:
-    classes = ClassSet(("road", "building", "car", "plants"))
-    merged = {"tree": "plants", "terrain": "plants"}
-    return {"Swiss mIoU": _scores(predictor, _site("swiss", _SWISS), classes, merged).mean_iou()}
+    return {"Swiss mIoU": _scored_swiss(predictor).scores.mean_iou()}
+
+
+def trust(predictor: Predictor) -> dict[str, float]:
+    """The rank correlation of trust and accuracy, over the frames of the three sets together."""
+    sets = (_scored_uavid, _scored_stanford, _scored_swiss)
+    frames = [frame for scored in sets for frame in scored(predictor).frames]
+    return {"trust correlation": float(spearmanr(*zip(*frames, strict=True)).statistic)}
 
 
 def maps(predictor: Predictor) -> dict[str, float]:
@@ -123,16 +133,38 @@ def count_matches(found: np.ndarray, truth: np.ndarray) -> int:
     return int(fits[linear_sum_assignment(fits, maximize=True)].sum())
 
 
-def _scores(
+@lru_cache(1)
+def _scored_uavid(predictor: Predictor) -> Scored:
+    return _scored(predictor, get_dataset("uavid_small_dev"), ClassSet(SIX_CLASSES), {})
+
+
+@lru_cache(1)
+def _scored_stanford(predictor: Predictor) -> Scored:
+    """Its pavements are `other`, which counts as a class. It labels no cars or people."""
+    classes = ClassSet(("road", "building", "tree", "terrain", "pavement"))
+    return _scored(predictor, _site("stanford", _STANFORD), classes, {OTHER: "pavement"})
+
+
+@lru_cache(1)
+def _scored_swiss(predictor: Predictor) -> Scored:
+    classes = ClassSet(("road", "building", "car", "plants"))
+    merged = {"tree": "plants", "terrain": "plants"}
+    return _scored(predictor, _site("swiss", _SWISS), classes, merged)
+
+
+def _scored(
     predictor: Predictor, dataset: Dataset, classes: ClassSet, renamed: Mapping[str, str]
-) -> Scores:
+) -> Scored:
     table = np.array([classes.index_of(renamed.get(name, name)) for name in predictor.classes])
-    confusion = np.zeros((len(classes),) * 2, np.int64)
+    total, frames = np.zeros((len(classes),) * 2, np.int64), []
     for frame in dataset.frames(labelled=True):
-        ids, labels = predictor(frame.image), frame.read_labels(classes)
+        predicted, labels = predictor.predict(frame.image), frame.read_labels(classes)
         assert labels is not None
-        confusion += count_confusion(labels, table.take(ids, mode="clip"), len(classes))
-    return Scores(classes, confusion)
+        confusion = count_confusion(labels, table.take(predicted.ids, mode="clip"), len(classes))
+        total += confusion
+        if confusion.any() and (score := predicted.trust.score) is not None:
+            frames.append((score, confusion.trace() / confusion.sum()))
+    return Scored(Scores(classes, total), frames)
 
 
 def _site(name: str, label_format: LabelFormat) -> Dataset:
@@ -152,6 +184,7 @@ MEASURES: dict[str, Callable[[Predictor], dict[str, float]]] = {
     "people": partial(objects, "people", "person"),
     "stanford": stanford,
     "swiss": swiss,
+    "trust": trust,
     "speed": speed,
 }
 

@@ -58,3 +58,21 @@ def test_buildings_are_scored_against_their_outlines(root, predictor):
     collection = {"type": "FeatureCollection", "crs": system, "features": features}
     path.with_suffix(".geojson").write_text(json.dumps(collection))
     assert sites.maps(predictor) == {"maps IoU": pytest.approx(100 / 3, abs=1)}
+
+
+def test_trust_is_ranked_over_all_sets_in_the_pass_that_scores_them(
+    root, predictor, network_passes, monkeypatch
+):
+    """Every frame is taken for road. The redder it is, the surer the model."""
+    road, building = (135, 135, 135), (181, 0, 0)
+    frames = [("uavid", 1, 2), ("uavid", 2, 1), ("stanford", 3, 3), ("swiss", 4, 4)]
+    for index, (site, redness, right) in enumerate(frames):
+        is_road = np.tile(np.arange(64) < 10 * right, (48, 1))
+        labels = np.where(is_road[..., None], road, building) if site == "swiss" else 3 - is_road
+        save(root / f"sites/{site}/images/{index}.png", np.full((48, 64, 3), (20 * redness, 0, 0)))
+        save(root / f"sites/{site}/labels/{index}.png", labels)
+    monkeypatch.setattr(sites, "get_dataset", lambda _: sites._site("uavid", sites._STANFORD))
+    assert sites.MEASURES["stanford"](predictor)["Stanford mIoU"] == pytest.approx(50 * 30 / 64)
+    assert sites.MEASURES["trust"](predictor) == {"trust correlation": pytest.approx(0.8)}
+    assert sites.MEASURES["swiss"](predictor)["Swiss mIoU"] == pytest.approx(50 * 40 / 64)
+    assert len(network_passes) == len(frames)

@@ -17,7 +17,9 @@ VIDEO_EXTENSIONS = frozenset(
 )  # fmt: skip
 # By these a folder of results is known, wherever it has been moved.
 CLASSES_FILE, AREAS_FILE = "classes.json", "areas.csv"
-RESULT_FOLDERS = frozenset({"ids", "colour", "overlay", "uavid", "polygons", "previews"})
+RESULT_FOLDERS = frozenset(
+    {"ids", "colour", "overlay", "confidence", "uavid", "polygons", "labelme", "coco", "previews"}
+)
 _SIDECARS = (".tfw", ".jgw", ".pgw", ".wld", ".prj", ".ovr", ".msk", ".aux.xml")
 
 

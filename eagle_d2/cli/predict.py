@@ -24,8 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--save",
         nargs="+",
         metavar="KIND",
-        help="what to write: ids, colour, overlay, confidence, polygons, or uavid, which is that "
-        "benchmark's submission layout (default: ids colour overlay)",
+        help="what to write: ids, colour, overlay, confidence, polygons, labelme or coco, which "
+        "are drafts to correct, or uavid, which is that benchmark's submission layout "
+        "(default: ids colour overlay)",
     )
     parser.add_argument(
         "--video-frames", action="store_true", help="write them for each frame of a video too"
@@ -57,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Apple's GPU lacks a few operators
     with importing_quickly():
-        from eagle_d2.runtime import Predictor, trust
+        from eagle_d2.runtime import Predictor
         from eagle_d2.runtime.job import FolderJob
         from eagle_d2.runtime.request import Request
         from eagle_d2.runtime.team import Team, TeamError
@@ -97,9 +98,8 @@ def execute(options: argparse.Namespace) -> int:
             f"Segmented {len(outcome.segmented)} file(s) into {options.output}{before}. "
             f"To see them, open {options.output / 'index.html'}"
         )
-    finished = [*outcome.segmented, *outcome.done_before]
-    if doubt := trust.warning([(entry.shown, entry.trust) for entry in finished]):
-        print(doubt, file=sys.stderr)
+    for note in outcome.notes:
+        print(note, file=sys.stderr)
     if problems := outcome.problems:
         raise InputError(
             f"These could not be segmented, or only in part:{bullet_list(problems, len(problems))}"

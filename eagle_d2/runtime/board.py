@@ -38,6 +38,7 @@ class Outcome:
     segmented: list[Entry] = field(default_factory=list)
     done_before: list[Entry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # each names its file
+    notes: list[str] = field(default_factory=list)  # that the user must see, but no failures
 
 
 class Halted(Exception):

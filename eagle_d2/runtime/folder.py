@@ -56,6 +56,13 @@ class OutputFolder:
         """A place of its own for a map's unfinished ids or confidence."""
         return self.private / f"{uuid.uuid4().hex}-{content}.tif"
 
+    def files(self) -> Plan:
+        """All that it has a record of."""
+        return [
+            (e, Destination(self.directory, Shot(Path(e.path), Path(e.stem)), Path(e.stem)))
+            for e in self.record.entries.values()
+        ]
+
     def claim(
         self, shots: Sequence[Shot], request: Request, model: str, identity: str, recipe: str
     ) -> Plan:
@@ -67,9 +74,7 @@ class OutputFolder:
         stamps = {shot.path: stamp(shot.path) for shot in shots}
         plan = self._place(shots, stamps)
         given = {entry.path for entry, _ in plan}
-        others = [
-            (e, self._destination(e)) for path, e in record.entries.items() if path not in given
-        ]
+        others = [(entry, to) for entry, to in self.files() if entry.path not in given]
         aims = [digest((identity, recipe, stamps[to.shot.path])) for _, to in plan]
         is_takeover = record.facts.get("identity") != identity
         if is_takeover:
@@ -136,11 +141,6 @@ class OutputFolder:
     def _is_unrecorded(self) -> bool:
         """It holds results, but no record of them, as when hidden files were not copied."""
         return not self.record.facts and (self.directory / CLASSES_FILE).exists()
-
-    def _destination(self, entry: Entry) -> Destination:
-        return Destination(
-            self.directory, Shot(Path(entry.path), Path(entry.stem)), Path(entry.stem)
-        )
 
     def _check_unchanged(self, plan: Plan, aims: Sequence[str]) -> None:
         """A damaged video that has been replaced is simply done again."""

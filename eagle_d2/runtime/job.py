@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from eagle_d2.classes import class_palette
@@ -16,7 +15,9 @@ from eagle_d2.networks.devices import CPU
 from eagle_d2.storage import digest, write_text
 
 from .board import Board, Halted, Outcome
+from .coco_file import CocoFile
 from .folder import OutputFolder
+from .notes import closing_notes
 from .outputs import Legend
 from .predictor import Predictor
 from .request import Request
@@ -54,7 +55,12 @@ class FolderJob:
             plan = folder.claim(self.footage.shots, self.request, model, *digests)
             if self.team.size > 1:
                 write_text(self._token, uuid.uuid4().hex)
-            summary = partial(write_summary, self.directory, record.entries.values(), legend, model)
+            coco = CocoFile(self.directory, legend.classes)
+
+            def summary() -> None:
+                write_summary(self.directory, record.entries.values(), legend, model)
+                coco.update(folder.files())
+
             board = Board(plan, record, summary, self._terms(digests))
             with board.progress, self.team.serving(board):
                 self._work(board, predictor)
@@ -66,6 +72,7 @@ class FolderJob:
             board.summarise()
         outcome = board.outcome()
         outcome.problems[:0] = self.footage.problems
+        outcome.notes = closing_notes(outcome, plan, self.request, coco)
         return outcome
 
     def assist(self, predictor: Predictor) -> None:

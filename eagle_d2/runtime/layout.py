@@ -9,14 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eagle_d2.errors import InputError, bullet_list
-from eagle_d2.media.footage import Shot
+from eagle_d2.media.footage import RESULT_FOLDERS, Shot
 
 from .outputs import OUTPUTS
+from .outputs.seal import is_users_work
 
 VIDEO = "_video"  # the kind of a video's overlay
 PREVIEWS = ("_preview", "_preview_colours")
 MAP_FILES = ("_class_names", "_geotiff")
 MAP_CONFIDENCE = "_confidence_geotiff"
+DRAFTS = {"labelme": "_labelme_picture", "coco": "_coco_picture"}  # each with its picture
 
 
 @dataclass(frozen=True)
@@ -28,23 +30,38 @@ class Destination:
     def path(self, kind: str, frame: int = 0) -> Path:
         if kind == VIDEO:
             return self.directory / f"{self.stem}.mp4"
-        stem = _uavid_stem(self.shot) if kind == "uavid" else self.stem
-        stem = stem / f"{frame:06d}" if self.has_frames(kind) else stem
+        stem = self.picture_stem(frame) if self.has_frames(kind) else self.stem
+        stem = _uavid_stem(self.shot) if kind == "uavid" else stem
         return self.directory / OUTPUTS[kind].folder / f"{stem}{OUTPUTS[kind].suffix}"
+
+    def picture_stem(self, frame: int = 0) -> str:
+        """Of a photo, or of one frame of a video."""
+        return (self.stem / f"{frame:06d}" if self.shot.is_video else self.stem).as_posix()
 
     def has_frames(self, kind: str) -> bool:
         """Whether there is one such file for each frame."""
         return self.shot.is_video and kind not in (VIDEO, *PREVIEWS)
 
     def all_existing(self, kinds: Iterable[str]) -> list[Path]:
-        paths: list[Path] = []
-        for kind in kinds:
-            path = self.path(kind)
-            if self.has_frames(kind):
-                paths += filter(_is_frame, path.parent.glob(f"*{path.suffix}"))
-            elif os.path.lexists(path):
-                paths.append(path)
-        return paths
+        """Less the user's corrections, which no job may remove or replace."""
+        return [
+            path for kind in kinds for path in self._existing(kind) if not is_corrected(kind, path)
+        ]
+
+    def corrected_drafts(self) -> list[Path]:
+        return sorted(filter(is_users_work, self._existing("labelme")))
+
+    def _existing(self, kind: str) -> list[Path]:
+        path = self.path(kind)
+        if self.has_frames(kind):
+            return [*filter(_is_frame, path.parent.glob(f"*{path.suffix}"))]
+        return [path] if os.path.lexists(path) else []
+
+
+def is_corrected(kind: str, path: Path) -> bool:
+    """Whether that file is a LabelMe draft that the user has changed, or the picture of one."""
+    is_labelme = kind in ("labelme", DRAFTS["labelme"])
+    return is_labelme and path.exists() and is_users_work(path.with_suffix(".json"))
 
 
 _Outputs = tuple[Destination, Sequence[str]]  # with its kinds
@@ -94,7 +111,7 @@ def check_outputs(
     if clashing:
         raise InputError(f"These would share an output; rename them:{bullet_list(clashing)}")
     existing = {_identity(path) for *_, path in every if path.exists()}
-    reserved = {(directory / output.folder).resolve() for output in OUTPUTS.values()}
+    reserved = {(directory / name).resolve() for name in RESULT_FOLDERS}
     for path in (to.shot.path for to, _ in outputs):
         if path.exists() and _identity(path) in existing:
             raise InputError(f"An output would replace the input {path}. Choose another --output.")

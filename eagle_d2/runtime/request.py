@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from eagle_d2.errors import InputError
 from eagle_d2.media.footage import Shot
 
-from .layout import MAP_CONFIDENCE, MAP_FILES, PREVIEWS, VIDEO
+from .layout import DRAFTS, MAP_CONFIDENCE, MAP_FILES, PREVIEWS, VIDEO
 from .outputs import OUTPUTS
 
 if TYPE_CHECKING:
@@ -43,6 +43,9 @@ class Request:
     def kinds(self, shot: Shot, is_map: bool = False) -> list[str]:
         """The outputs of one file, in the order in which they are written."""
         asked = list(dict.fromkeys(self.save or _DEFAULT_KINDS))
+        if is_map:  # no labelling tool keeps its place, or opens a large one
+            asked = [kind for kind in asked if kind not in DRAFTS]
+        asked = [*(DRAFTS[kind] for kind in asked if kind in DRAFTS), *asked]
         previews = PREVIEWS if "overlay" in asked else ()
         if shot.is_video:
             # Its overlay is a video. Whatever else is asked for by name is written for each frame.

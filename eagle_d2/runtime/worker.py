@@ -19,7 +19,7 @@ from eagle_d2.storage import atomic_path
 from .areas import Areas, Row
 from .board import Board, Task
 from .folder import OutputFolder
-from .layout import MAP_CONFIDENCE, VIDEO
+from .layout import MAP_CONFIDENCE, VIDEO, is_corrected
 from .outputs import OUTPUTS, Legend, PhotoResult, Result, pictures
 from .overlap import Behind, ahead
 from .predictor import Predictor
@@ -147,11 +147,14 @@ class Worker:
         if source.is_map:
             self._map(source, areas, [region.box for region in regions])
         else:
-            result = PhotoResult(source, self.legend, "confidence" in self.missing_kinds(False))
+            result = self._photo_result(source, self.missing_kinds(is_map=False))
             self._segment(result, areas)
             self._write(result, self._start_writing())
         self.entry.pixels = areas.pixel_rows()
         self.entry.square_metres = areas.square_metre_rows()
+
+    def _photo_result(self, source: Source, kinds: Sequence[str], frame: int = 0) -> PhotoResult:
+        return PhotoResult(source, self.legend, "confidence" in kinds, self.to.picture_stem(frame))
 
     def _map(self, source: Source, areas: Areas, boxes: Sequence[Box]) -> None:
         from .outputs.geotiff import MapResult, ViewedSource  # GDAL takes a moment to load
@@ -190,7 +193,7 @@ class Worker:
             for frame in self._counted(frames, "frame", video.frame_count):
                 lacking = [k for k in kinds if k != VIDEO and not to.path(k, frame.number).exists()]
                 photo = Photo(Window(frame.image), str(path), Camera())
-                result = PhotoResult(photo, self.legend, "confidence" in lacking)
+                result = self._photo_result(photo, lacking, frame.number)
                 areas = Areas(result.source, len(self.legend.classes))
                 self._segment(result, areas, frame.number)
                 behind.call(write_frame, frame, result, lacking)
@@ -254,8 +257,9 @@ class Worker:
 
     def _write(self, result: Result, kinds: Sequence[str], frame: int = 0) -> None:
         for kind in kinds:
-            with atomic_path(self.to.path(kind, frame)) as partial:
-                OUTPUTS[kind].write(result, partial)
+            if not is_corrected(kind, path := self.to.path(kind, frame)):
+                with atomic_path(path) as partial:
+                    OUTPUTS[kind].write(result, partial)
 
 
 def _described(source: Source, scale: Scale) -> str:

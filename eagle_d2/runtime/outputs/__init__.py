@@ -24,6 +24,18 @@ def _write_polygons(result: Result, path: Path) -> None:
     write_polygons(result, path)
 
 
+def _write_labelme(result: Result, path: Path) -> None:
+    from .labelme import write_labelme  # its libraries take a moment to load
+
+    write_labelme(result, path)
+
+
+def _write_coco_part(result: Result, path: Path) -> None:
+    from .coco import write_coco_part  # its libraries take a moment to load
+
+    write_coco_part(result, path)
+
+
 def _write_confidence(result: Result, path: Path) -> None:
     result.save_confidence(path)
 
@@ -36,6 +48,10 @@ OUTPUTS = {
     "uavid": Output("uavid", ".png", pictures.write_uavid_colours),
     "polygons": Output("polygons", ".gpkg", _write_polygons),
     "confidence": Output("confidence", ".png", _write_confidence),
+    "labelme": Output("labelme", ".json", _write_labelme),
+    "coco": Output(".predict/coco", ".json", _write_coco_part),  # `CocoFile` joins them
+    "_labelme_picture": Output("labelme", ".jpg", pictures.write_picture),
+    "_coco_picture": Output("coco/images/default", ".jpg", pictures.write_picture),
     "_preview": Output("previews", ".jpg", pictures.write_preview),
     "_preview_colours": Output("previews", ".png", pictures.write_preview_colours),
     "_class_names": Output("ids", ".tif.aux.xml", pictures.write_class_names),

@@ -9,7 +9,6 @@ from PIL import Image
 
 from eagle_d2.classes import IGNORE
 from eagle_d2.classes.palette import uavid_palette
-from eagle_d2.media import Box
 
 from .result import Result, save_picture
 
@@ -24,19 +23,24 @@ def overlay(result: Result) -> np.ndarray:
 
 
 def write_ids(result: Result, path: Path) -> None:
-    save_picture(_all_ids(result), path)
+    save_picture(result.all_ids(), path)
 
 
 def write_colours(result: Result, path: Path) -> None:
-    save_picture(_coloured(_all_ids(result), result.legend.palette), path)
+    save_picture(_coloured(result.all_ids(), result.legend.palette), path)
 
 
 def write_uavid_colours(result: Result, path: Path) -> None:
-    save_picture(_coloured(_all_ids(result), uavid_palette(result.legend.classes)), path)
+    save_picture(_coloured(result.all_ids(), uavid_palette(result.legend.classes)), path)
 
 
 def write_overlay(result: Result, path: Path) -> None:
     save_picture(overlay(result), path)
+
+
+def write_picture(result: Result, path: Path) -> None:
+    """As the model saw it: upright, and in 8 bits of RGB, which any labelling tool opens."""
+    save_picture(result.view()[0], path)
 
 
 def write_preview(result: Result, path: Path) -> None:
@@ -57,10 +61,6 @@ def write_class_names(result: Result, path: Path) -> None:
     for name in result.legend.classes:
         ElementTree.SubElement(names, "Category").text = name
     ElementTree.ElementTree(root).write(path, "utf-8")
-
-
-def _all_ids(result: Result) -> np.ndarray:
-    return result.ids(Box.of(result.source.size))
 
 
 def _coloured(ids: np.ndarray, palette: np.ndarray) -> np.ndarray:

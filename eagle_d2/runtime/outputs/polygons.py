@@ -1,4 +1,4 @@
-"""A result as polygons in a GeoPackage: simplified, yet with no gap between neighbours."""
+"""A result as polygons in a GeoPackage."""
 
 import warnings
 from collections import defaultdict
@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from rasterio import Affine, features
+from rasterio import Affine
 
 from eagle_d2.classes import IGNORE
 from eagle_d2.errors import WriteError
 from eagle_d2.media import Box
 
 from ..areas import pixel_square_metres
+from .outlines import traced
 from .result import Result
 
 # After rasterio, which tells GDAL where PROJ's tables are.
 from pyogrio import errors, raw  # isort: skip
 
-_TOLERANCE = 1.5  # pixels: the root of the largest area that dropping one corner may change
-_SIDE_CODE = 256  # times 1 to 4, added to the ids around a part
+_TOLERANCE = 1.5  # pixels
 
 
 def write_polygons(result: Result, path: Path) -> None:
@@ -39,26 +39,12 @@ def write_polygons(result: Result, path: Path) -> None:
 
 
 def _traced(result: Result, box: Box) -> tuple[np.ndarray, np.ndarray]:
-    """Polygons in (column, row), and their class indices.
-
-    The part is framed by its neighbours' pixels, under other codes. So its border stays straight,
-    and has a corner wherever a polygon on either side of it has one.
-    """
-    framed = np.full(box.grown(1).size, IGNORE, np.int16)
+    """Polygons in (column, row), and their class indices. Its neighbours' pixels frame it."""
+    framed = np.full(box.grown(1).size, IGNORE, np.uint8)
     known = box.grown(1).overlap(Box.of(result.source.size))
     assert known is not None
     framed[known.within(box.grown(1)).slices] = result.ids(known)
-    for code, side in enumerate((framed[0], framed[-1], framed[1:-1, 0], framed[1:-1, -1]), 1):
-        side += code * _SIDE_CODE
-    origin = Affine.translation(box.left - 1, box.top - 1)
-    traced = list(features.shapes(framed, transform=origin))
-    ids = np.array([value for _, value in traced], int)
-    rings = ([*map(np.array, shape["coordinates"])] for shape, _ in traced)
-    outlines = [shapely.Polygon(outer, holes) for outer, *holes in rings]
-    # Neighbours must share every corner, and GDAL leaves out those that lie on a straight line.
-    outlines = shapely.set_precision(shapely.segmentize(outlines, 1), 1, mode="pointwise")
-    outlines = shapely.set_precision(outlines, 0)
-    polygons = shapely.coverage_simplify(outlines, _TOLERANCE, simplify_boundary=False)
+    polygons, ids = traced(framed, box, _TOLERANCE)
     return polygons[ids < IGNORE], ids[ids < IGNORE]
 
 

@@ -29,6 +29,8 @@ class Legend(NamedTuple):
 class Result(ABC):
     """It is given pieces as they are finished, and is then read."""
 
+    stem = ""  # of a photo's or a frame's files, below their folders
+
     def __init__(self, source: Source, legend: Legend, with_confidence: bool = False) -> None:
         self.source, self.legend, self.with_confidence = source, legend, with_confidence
         self.boxes: list[Box] = []  # those that hold data
@@ -44,6 +46,9 @@ class Result(ABC):
     def ids(self, box: Box) -> np.ndarray:
         """(h, w) uint8, and 255 where there is no data."""
 
+    def all_ids(self) -> np.ndarray:
+        return self.ids(Box.of(self.source.size))
+
     @abstractmethod
     def view(self, longest: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The picture and its ids, no longer than that, or with 0 as large as can be held."""
@@ -58,8 +63,11 @@ class Result(ABC):
 
 
 class PhotoResult(Result):
-    def __init__(self, source: Source, legend: Legend, with_confidence: bool = False) -> None:
+    def __init__(
+        self, source: Source, legend: Legend, with_confidence: bool = False, stem: str = ""
+    ) -> None:
         super().__init__(source, legend, with_confidence)
+        self.stem = stem
         self._confidence = np.zeros(source.size if with_confidence else 0, np.uint8)
         self._ids = np.full(source.size, IGNORE, np.uint8)
         self._views: dict[Size, tuple[np.ndarray, np.ndarray]] = {}

@@ -15,6 +15,7 @@ from .marks import Mask
 from .pictures import Labels, PictureLabels
 
 _SPANNED = 2 / 3  # of a map's data, from which outlines are taken to be for all of it
+_LARGEST_TILE = 2048 * 2048
 
 
 def with_background(
@@ -28,7 +29,9 @@ def with_background(
     pictures, notes = [], []
     for picture in labels.pictures:
         box = Box.of(picture.size)
-        if guesses_extent and (part := _outlined_part(picture, bands)):
+        is_tile = len(labels.pictures) > 1 and box.area <= _LARGEST_TILE
+        is_whole = not guesses_extent or labels.lists_objects or is_tile
+        if not is_whole and (part := _outlined_part(picture, bands)):
             box = part
             notes.append(
                 f"{picture.shot.path}: its outlines lie in one part of it, so only the box around "

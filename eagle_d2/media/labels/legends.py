@@ -26,7 +26,7 @@ YOLO_LEGENDS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml", "classes
 _FOLDERS_ABOVE = 3  # as from labels/train/site/
 
 _RGB = r"(\d{1,3})[ ,\t]+(\d{1,3})[ ,\t]+(\d{1,3})"
-_CVAT_LINE = re.compile(rf"(?P<name>.+?)\s*:\s*(?:{_RGB})?\s*(:[^:]*){{0,2}}")
+_CVAT_LINE = re.compile(rf"(?P<name>[^:]+?)\s*:\s*(?:{_RGB})?\s*(:[^:]*){{0,2}}")
 _CAMVID_LINE = re.compile(rf"{_RGB}\s+(?P<name>.+)")
 
 
@@ -52,7 +52,7 @@ def read_legend(path: Path) -> Legend:
     if path.name in ("labelmap.txt", "label_colors.txt"):
         pattern = _CVAT_LINE if path.name == "labelmap.txt" else _CAMVID_LINE
         lines = text_lines(path)
-        if any(map(pattern.fullmatch, lines.values())):
+        if any(":" in line or pattern.fullmatch(line) for line in lines.values()):
             return _with_colours(path, lines, pattern)
     entries, _ = read_entries(path, str(path))
     names = [entry if isinstance(entry, str) else " ".join(entry) for entry in entries]

@@ -97,9 +97,9 @@ def _read_files(
     vectors = [] if is_legend else ending(*VECTOR_EXTENSIONS)
     footage = {shot.path.resolve(): shot for shot in shots}
     masks = find_masks(top, files, footage)
-    if documents or vectors or texts:  # among other labels, a picture may be anything
+    is_yolo = any(map(lists_objects, texts))
+    if documents or vectors or is_yolo:  # among other labels, a picture may be anything
         find_legend = legend_finder(MASK_LEGENDS)
-        is_yolo = any(map(lists_objects, texts))
         masks = [
             at for at in masks if find_legend(at.parent) and (is_named(top, at) or not is_yolo)
         ]

@@ -101,6 +101,7 @@ class Predictor:
             ids, trust = np.full(source.size, IGNORE, np.uint8), self.new_trust()
             confidence = np.zeros(source.size, np.uint8)
             for piece in self.pieces(source):
+                assert piece.confidence is not None
                 ids[piece.box.slices], confidence[piece.box.slices] = piece.ids, piece.confidence
                 trust.add(piece.counts)
             return Prediction(ids, confidence, trust)

@@ -30,7 +30,7 @@ def _annotation(outline: Outline, size: Size) -> dict[str, Any]:
     (mask,) = run_lengths.frPyObjects([ring], *size)
     as_text = mask | {"counts": mask["counts"].decode()}
     return {
-        "category_id": outline.index + 1,  # many tools keep 0 for the background
+        "category_id": outline.class_index + 1,  # many tools keep 0 for the background
         "segmentation": as_text if outline.has_holes else [ring],
         "area": int(run_lengths.area(mask)),
         "bbox": [*corner.tolist(), *(points.max(0) - corner).tolist()],
@@ -48,8 +48,8 @@ def _side_by_side(polygons: np.ndarray, indices: np.ndarray) -> list[Outline]:
 
 def _painted(outlines: list[Outline], size: Size) -> np.ndarray:
     canvas = np.full(size, IGNORE, np.uint8, order="F")  # as pycocotools' masks are
-    for index in {outline.index for outline in outlines}:
-        rings = [one.points.ravel().tolist() for one in outlines if one.index == index]
+    for index in {outline.class_index for outline in outlines}:
+        rings = [one.points.ravel().tolist() for one in outlines if one.class_index == index]
         mask = run_lengths.decode(run_lengths.merge(run_lengths.frPyObjects(rings, *size)))
         np.copyto(canvas, index, where=mask.view(bool))
     return canvas

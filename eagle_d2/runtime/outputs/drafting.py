@@ -20,7 +20,7 @@ _EXACT = 0.1  # a tolerance that drops only the points on a straight line
 
 
 class Outline(NamedTuple):
-    index: int  # of its class
+    class_index: int
     points: np.ndarray  # (N, 2) x and y, from the top left corner of the first pixel
     has_holes: bool
 

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 import shapely
@@ -31,7 +32,7 @@ def write_labelme(result: Result, path: Path) -> None:
         }
         for index, points, _ in simplest_outlines(result.all_ids(), _stacked, _painted)
     ]
-    content = {
+    content: dict[str, Any] = {
         "version": _VERSION,
         "description": DESCRIPTION,
         "flags": {},

@@ -192,7 +192,7 @@ def test_a_vast_map_takes_little_memory_and_runs_only_where_it_is_labelled(
     ) as file:
         for at in (0, 20_000, 39_000):
             file.write(IMAGE.transpose(2, 0, 1), window=((at, at + 48), (at, at + 64)))
-    clicks = [(at, *np.argwhere(LABELS == at)[0] + 8.5 + 39_000 * at) for at in (0, 1)]
+    clicks = [(at, *np.argwhere(at == LABELS)[0] + 8.5 + 39_000 * at) for at in (0, 1)]
     points = [shapely.Point(x, y) for _, y, x in clicks]
     path = tools.write_layer(tmp_path / "clicks.gpkg", points, {"class": ["road", "tree"]})
     tracemalloc.start()

@@ -1,7 +1,20 @@
-"""Scores and pictures of a model's predictions."""
+"""Scores and pictures of a model's predictions. Only `SegmentationEvaluator` needs Detectron2."""
 
-from .evaluator import SegmentationEvaluator
-from .report import write_report
-from .scores import Scores
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Scores", "SegmentationEvaluator", "write_report"]
+from eagle_d2.classes.scores import Scores
+
+from .report import Section, write_report
+
+if TYPE_CHECKING:
+    from .evaluator import SegmentationEvaluator
+
+__all__ = ["Scores", "Section", "SegmentationEvaluator", "write_report"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "SegmentationEvaluator":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .evaluator import SegmentationEvaluator
+
+    return SegmentationEvaluator

@@ -1,19 +1,18 @@
 import os
 from pathlib import Path
-from types import SimpleNamespace
 
+import open_clip
 import pytest
-import timm
 import torch
 from detectron2.modeling import META_ARCH_REGISTRY
 from hypothesis import settings
+from tokenizers import ByteLevelBPETokenizer
 
 from eagle_d2.checkpoint import save_checkpoint
 from eagle_d2.cli import main
 from eagle_d2.modeling import Segmenter
-from eagle_d2.networks.advised.siglip import SigLIP
 
-from .helpers import configure, register_tiny_clips, write_own_folders
+from .helpers import TINY_SIGLIP, configure, register_tiny_clips, write_own_folders
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -35,14 +34,23 @@ def tiny_clips(tmp_path_factory):
 
 
 @pytest.fixture
-def tiny_advisers(monkeypatch):
-    """SigLIP 2 and SAM 2 with few and random weights, in place of the downloads."""
+def tiny_siglip(monkeypatch, tmp_path):
+    """A few random weights and a tokenizer of bytes, in place of SigLIP 2's downloads."""
+    tokenizer, create = ByteLevelBPETokenizer(), open_clip.create_model
+    tokenizer.train_from_iterator(["an aerial photo of a captured from the drone view"] * 2, 300)
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
 
-    def siglip(_):
-        trunk = timm.create_model(
-            "vit_base_patch16_siglip_224", img_size=32, depth=1, embed_dim=16, num_heads=2
-        )
-        return SimpleNamespace(visual=SimpleNamespace(trunk=trunk.eval()))
+    def create_model(name, *others):
+        return create(TINY_SIGLIP) if name == "ViT-B-16-SigLIP2" else create(name, *others)
+
+    monkeypatch.setattr(open_clip, "create_model", create_model)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name: str(tmp_path / name))
+    monkeypatch.setenv("EAGLE_D2_CACHE", str(tmp_path / "cache"))  # it has the true one's name
+
+
+@pytest.fixture
+def tiny_advisers(monkeypatch, tiny_siglip):
+    """SAM 2 too."""
 
     def sam(name, config):
         layout = config.vision_config.backbone_config
@@ -51,8 +59,6 @@ def tiny_advisers(monkeypatch):
 
     import transformers
 
-    monkeypatch.setattr(SigLIP, "_model", property(siglip))
-    monkeypatch.setattr(SigLIP, "embed_texts", lambda _, texts: torch.randn(len(texts), 16))
     monkeypatch.setattr("eagle_d2.networks.advised.sam._SIDE", 256)
     monkeypatch.setattr("eagle_d2.networks.advised.outlining._GRID", 2)
     monkeypatch.setattr(

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import open_clip
 import rasterio
+import timm
 import torch
 import yaml
 from PIL import Image
@@ -35,6 +36,8 @@ TINY_CLIPS = {
     "tiny-vit": {"image_size": 64, "layers": 4, "width": 64, "patch_size": 16},
     "tiny-resnet": {"image_size": 64, "layers": [1, 1, 1, 1], "width": 8, "patch_size": None},
 }
+TINY_SIGLIP = "tiny-SigLIP2"
+NAMING_NET = {"MODEL.META_ARCHITECTURE": "NamingNet", "MODEL.PROMPTS.CLIP_MODEL": TINY_SIGLIP}
 AST_LAYERS = {"MODEL.AST.SIM_LAYER": "layer1", "MODEL.AST.NORM_LAYER": "layer2"}
 DEEPLAB = {"MODEL.META_ARCHITECTURE": "DeepLabV2", "MODEL.BACKBONE.NAME": "TimmStages"}
 # What a method needs beyond the tiny config. One that is not listed needs nothing.
@@ -65,7 +68,17 @@ SAMPLE_RUN = DETAIL_NET | {
 }
 
 
+@timm.models.register_model
+def tiny_siglip_trunk(**options):
+    sizes = {"img_size": 32, "depth": 1, "embed_dim": 32, "num_heads": 2}
+    return timm.models.vit_base_patch16_siglip_224(**options | sizes)
+
+
 def register_tiny_clips(folder):
+    siglip = open_clip.get_model_config("ViT-B-16-SigLIP2") | {"embed_dim": 32}
+    siglip["vision_cfg"] |= {"image_size": 32, "timm_model_name": "tiny_siglip_trunk"}
+    siglip["text_cfg"] |= _TEXT | {"vocab_size": 300}
+    (folder / f"{TINY_SIGLIP}.json").write_text(json.dumps(siglip))
     for name, vision in TINY_CLIPS.items():
         layout = {"embed_dim": 32, "vision_cfg": vision, "text_cfg": _TEXT}
         (folder / f"{name}.json").write_text(json.dumps(layout))

@@ -10,12 +10,9 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from eagle_d2.data import CropStream
-from eagle_d2.media import read_image
-from eagle_d2.networks.advised.opinion import reweighed, shared_among_alike
+from eagle_d2.networks.advised.opinion import reweighed
 from eagle_d2.networks.advised.outlining import prompt_points, snapped, without_specks
 from eagle_d2.networks.advised.sam import Outlines, Sam
-from eagle_d2.networks.advised.siglip import SigLIP
-from eagle_d2.networks.zero_shot_clip import best_word_cosines
 from eagle_d2.spacing import evenly_spaced
 
 from .helpers import configure
@@ -52,16 +49,6 @@ def test_an_opinion_is_bayes_rule_among_its_classes_alone():
     assert_close(result[:, 0] / result[:, 3], odds, rtol=2e-3, atol=0)
 
 
-def test_cells_that_look_alike_share_their_scores():
-    kinds = torch.randint(2, (1, 6, 8))
-    scores = torch.randn(1, 3, 6, 8)
-    shared = shared_among_alike(scores, F.one_hot(kinds).permute(0, 3, 1, 2))
-    for kind in range(2):
-        own = kinds[0] == kind
-        wanted = scores[0][:, own].mean(1, keepdim=True).expand(-1, int(own.sum()))
-        assert_close(shared[0][:, own], wanted, atol=1e-4, rtol=0)
-
-
 def test_only_unsure_objects_are_specks():
     car, speck = ((2, 6), (2, 10), CAR, 0.9), ((20, 22), (20, 22), CAR, 0.6)
     roof = ((10, 14), (30, 40), ROOF, 0.6)
@@ -90,16 +77,11 @@ def test_merged_cars_are_parted_but_a_window_takes_nothing_from_a_bus():
     assert same_masks(snapped(merged, outlines(((6, 8), (6, 9))), [CAR]), merged)
 
 
-def test_the_public_models_outline_and_name(real_data):
+def test_sam_outlines_a_box():
     image = torch.full((3, 336, 336), 90.0)
     image[0, 40:120, 180:300] = 230
     logits, quality = Sam().outlines(image, torch.tensor([[0.7, 0.25]]), (336, 336))
     assert ((logits[quality.argmax()] > 0) != (image[0] == 230)).sum() < 0.1 * 80 * 120
-
-    frame = read_image(sorted(real_data("drone_pool/odm_lewis").iterdir())[0])
-    lawn, model = torch.from_numpy(frame[-400:, 600:1000]).permute(2, 0, 1), SigLIP()
-    words = model.embed_texts(["a roof.", "Wiese", "a river.", "a road."]).split(1)
-    assert best_word_cosines(model.embed_patches(lawn[None]), words).mean((0, 2, 3)).argmax() == 1
 
 
 @given(st.lists(st.tuples(st.integers(1, 40), st.floats(0.05, 1)), min_size=1, max_size=4))

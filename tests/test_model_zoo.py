@@ -116,8 +116,8 @@ def test_any_damage_to_a_released_file_is_refused(tmp_path, monkeypatch):
     save_file({"w": torch.rand(1)}, path)
     with pytest.raises(InputError, match="not written by"):
         read_weights(path)
-    release_format.write_release(path, {}, description | {"format_version": 3})
-    with pytest.raises(InputError, match="has format 3"):
+    release_format.write_release(path, {}, description | {"format_version": 4})
+    with pytest.raises(InputError, match="has format 4"):
         read_weights(path)
 
 
@@ -188,7 +188,7 @@ def test_a_download_that_breaks_off_gives_one_line(monkeypatch, tmp_path, capsys
 
 def test_the_index_and_page_describe_the_released_files():
     index = read_index()
-    assert index == refreshed_index() and sum(entry["bytes"] for entry in index.values()) < 30e6
+    assert index == refreshed_index() and sum(entry["bytes"] for entry in index.values()) < 40e6
     assert (REPOSITORY / "MODEL_ZOO.md").read_text(encoding="utf-8") == zoo_page()
 
 

@@ -23,6 +23,7 @@ from .helpers import (
     FROZEN_VIT,
     IMAGE,
     METHOD_NEEDS,
+    NAMING_NET,
     blocks,
     configure,
     noise,
@@ -47,13 +48,14 @@ NETWORKS = {
     name: {"MODEL.META_ARCHITECTURE": name}
     for name, kind in META_ARCH_REGISTRY
     if kind.__module__.startswith(modeling.__name__) and kind.learns
-}
+} | {"NamingNet": NAMING_NET}
 VARIANTS = {
     "CLIP's ResNet": NETWORKS["DenseCLIP"] | {"MODEL.PROMPTS.CLIP_MODEL": "tiny-resnet"},
     "MiT": NETWORKS["DAFormer"]
     | {"MODEL.BACKBONE.NAME": "MiT", "MODEL.MIT.SIZE": "b0", "MODEL.MIT.WEIGHTS": "random"},
     "cached ViT": FROZEN_VIT
     | {"MODEL.TIMM.CACHE_FEATURES": True, "TEST.CACHE_FEATURES": True, "DATALOADER.CROP_POOL": 4},
+    "two paths": DETAIL_NET | {"MODEL.BACKBONE.NAME": "TwoPaths"},
     "polar view": DEEPLAB | {"TEST.POLAR": True},
     "memory bank": DETAIL_NET | {"ADAPTATION.CROSS_VIEW.MEMORY_BANK": 8},
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 from eagle_d2.allocator import importing_quickly, reuse_freed_memory
 from eagle_d2.errors import InputError, Stopped, WriteError, bullet_list
 
-from .options import add_model_options, add_output_options, add_scale_option
+from .options import add_bands_option, add_model_options, add_output_options, add_scale_option
 
 _GOING_ON = "What is finished is kept, and the same command goes on from there."
 
@@ -38,13 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="polygons, as GeoJSON, GeoPackage, shapefile or KML, to which a map's work and sums "
         "are limited",
     )
-    parser.add_argument(
-        "--bands",
-        nargs="+",
-        type=int,
-        metavar="N",
-        help="a raster's red, green and blue bands, or its one grey band, counted from 1",
-    )
+    add_bands_option(parser)
     parser.add_argument(
         "--colour",
         nargs=2,

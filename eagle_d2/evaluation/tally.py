@@ -124,7 +124,8 @@ def _accumulate(total: PictureScore, confusion: np.ndarray, patch: _Patch, sourc
     box = patch.box
     total.scores.confusion[:] += confusion
     centre = (box.top + box.bottom) / 2, (box.left + box.right) / 2
-    if (pixel := source.place and source.place.pixel_at(*centre)) is None:
+    pixel = source.place.pixel_at(*centre) if source.place else None
+    if pixel is None:
         total.square_metres = None
     elif total.square_metres is not None:
         total.square_metres += pixel.area * confusion

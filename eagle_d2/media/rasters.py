@@ -65,7 +65,8 @@ def _is_same_grid(first: Place, second: Place) -> bool:
 
 def _box_on(box: Box, own: Place, other: Place) -> Box:
     """The pixels of another grid around a box of one's own."""
-    columns, rows = np.mgrid[box.left : box.right : 9j, box.top : box.bottom : 9j].reshape(2, -1)
+    grid = np.meshgrid(np.linspace(box.left, box.right, 9), np.linspace(box.top, box.bottom, 9))
+    columns, rows = np.reshape(grid, (2, -1))
     points = rasterio.warp.transform(*_systems(own, other), *own.transform * (columns, rows))
     columns, rows = np.clip(~other.transform * np.array(points), -1, 2**31).round(3)
     corners = (*np.floor([rows.min(), columns.min()]), *np.ceil([rows.max(), columns.max()]))

@@ -66,7 +66,7 @@ def _traced(encoded: str, corner: np.ndarray) -> Iterator[Any]:
     """The exact outline of a PNG in base 64, whose top left corner lies there."""
     try:
         with Image.open(io.BytesIO(base64.b64decode(encoded))) as image:
-            inside = np.atleast_3d(image)[..., 0] > 0
+            inside = np.atleast_3d(np.asarray(image))[..., 0] > 0
     except Exception as error:  # damaged bytes surface as almost any type
         raise ValueError(f"a shape's mask is damaged: {error}") from error
     if inside.any():

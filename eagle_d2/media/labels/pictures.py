@@ -57,7 +57,7 @@ class PictureLabels:
     def marks_near(self, box: Box) -> list[Mark]:
         """Those whose own boxes overlap it."""
         near = (self._bounds[:, :2] < box[2:]).all(1) & (self._bounds[:, 2:] > box[:2]).all(1)
-        return [self.marks[index] for index in np.flatnonzero(near)]
+        return [self.marks[index] for index in np.flatnonzero(near).tolist()]
 
     @cached_property
     def _bounds(self) -> np.ndarray:

@@ -80,6 +80,18 @@ def test_labels_may_lie_among_the_footage(tool, photos):
     assert (named(labels) == expected(tool)).all() and not labels.unlabelled
 
 
+def test_camvids_ending_marks_a_mask_only_beside_its_list(photos):
+    save(photos / "a_L.png", np.array(tools.RGB)[tools.ids_of()])
+    write(photos / "classes.txt", "\n".join(tools.NAMES))
+    with pytest.raises(InputError, match="holds no labels"):  # it may be of a left camera
+        read(photos, photos)
+    rows = zip(tools.RGB, tools.NAMES, strict=True)
+    write(photos / "label_colors.txt", "".join(f"{r} {g} {b}\t{at}\n" for (r, g, b), at in rows))
+    labels = read(photos, photos)
+    assert [picture.shot.path.name for picture in labels.pictures] == ["a.png"]
+    assert (named(labels) == scene(rest="other")).all()
+
+
 def test_every_shape_of_labelme(photos, tmp_path):
     Image.fromarray(np.uint8([[255, 0, 255], [255, 255, 255]])).save(png := io.BytesIO(), "png")
     shapes = [
@@ -225,6 +237,20 @@ def test_layers_in_any_system(suffix, crs, ortho, tmp_path):
     labels = read(path, ortho)
     assert (named(labels) == scene()).all() and "pool" not in labels.names
     assert "1 of 4 features off the map (counted from 0: 3 pool)" in labels.problems[0]
+
+
+@pytest.mark.parametrize("name", ["x.geojson", "x.json"])
+def test_a_feature_that_gdal_would_skip_is_named(name, ortho, tmp_path):
+    content = json.loads(tools.layer(tmp_path / "whole.geojson").read_bytes())
+    content["features"][1]["type"] = "feature"
+    with pytest.raises(InputError, match=f'{name}: .*feature 1, counted from 0, needs "type"'):
+        read(write(tmp_path / name, content), ortho)
+
+
+def test_geojson_may_have_a_feature_on_each_line(ortho, tmp_path):
+    features = json.loads(tools.layer(tmp_path / "whole.geojson").read_bytes())["features"]
+    path = write(tmp_path / "x.geojson", "\n".join(map(json.dumps, features)))
+    assert (named(read(path, ortho)) == scene()).all()
 
 
 @pytest.mark.parametrize(

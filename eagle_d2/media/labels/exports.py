@@ -11,7 +11,7 @@ from eagle_d2.spacing import evenly_spaced
 from ..opening import displayed_size
 from ..source import MAX_PIXELS
 from .collector import Collector, Format, Sheet
-from .legends import MASK_LEGENDS, legend_finder, read_legend
+from .legends import CAMVID_LEGEND, MASK_LEGENDS, legend_finder, read_legend
 from .marks import Mark, Mask
 from .mask_files import Decoder, mask_on
 
@@ -38,7 +38,14 @@ def find_masks(top: Path, files: Sequence[Path], footage: Collection[Path]) -> l
 def is_named(top: Path, path: Path) -> bool:
     """Whether its name, or a folder between it and `top`, calls it a mask."""
     in_folder = any(map(_MASK_FOLDER.fullmatch, path.parent.relative_to(top).parts))
-    return in_folder or _is_of_voc(path) or bool(_MASK_ENDING.search(path.stem))
+    return in_folder or _is_of_voc(path) or _picture_stem(path) != path.stem
+
+
+def _picture_stem(mask: Path) -> str:
+    """Less the ending that calls it a mask. Away from CamVid's list, `_L` may be a left camera."""
+    if mask.stem.endswith("_L") and legend_finder((CAMVID_LEGEND,))(mask.parent):
+        return mask.stem.removesuffix("_L")
+    return _MASK_ENDING.sub("", mask.stem)
 
 
 def _is_of_voc(path: Path) -> bool:
@@ -65,7 +72,7 @@ def read_exported(masks: Sequence[Path], collector: Collector, skips_blanks: boo
             legends[legend] = Decoder.of(read_legend(legend), collector.classes).fitted_to(own)
         with collector.fitting(path):
             name = path.absolute().with_suffix("")
-            match = collector.index.find(name.with_name(_MASK_ENDING.sub("", name.name)), name)
+            match = collector.index.find(name.parent / _picture_stem(path), name)
             mask = mask_on(match.shot, path, legends[legend])
             sheets.append(Sheet(path, MASKS, match, displayed_size(match.shot.path), [mask]))
     for sheet in _without_unfinished(sheets, collector) if skips_blanks else sheets:

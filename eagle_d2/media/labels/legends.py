@@ -17,9 +17,10 @@ from eagle_d2.errors import InputError
 from ..footage import CLASSES_FILE
 from .parsing import reading, text_lines
 
+CAMVID_LEGEND = "label_colors.txt"
 # By name, the most telling first.
 MASK_LEGENDS = (
-    "labelmap.txt", "label_colors.txt", "_classes.csv", "class_names.txt", "classes.txt",
+    "labelmap.txt", CAMVID_LEGEND, "_classes.csv", "class_names.txt", "classes.txt",
     "classes.csv", CLASSES_FILE,
 )  # fmt: skip
 YOLO_LEGENDS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml", "classes.txt", "obj.names")
@@ -49,7 +50,7 @@ def legend_finder(names: tuple[str, ...]) -> Callable[[Path], Path | None]:
 
 
 def read_legend(path: Path) -> Legend:
-    if path.name in ("labelmap.txt", "label_colors.txt"):
+    if path.name in ("labelmap.txt", CAMVID_LEGEND):
         pattern = _CVAT_LINE if path.name == "labelmap.txt" else _CAMVID_LINE
         lines = text_lines(path)
         if any(":" in line or pattern.fullmatch(line) for line in lines.values()):

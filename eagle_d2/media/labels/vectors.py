@@ -1,5 +1,6 @@
 """Points, lines and polygons from a GIS, in any coordinate system."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -42,11 +43,26 @@ def read_vectors(paths: list[Path], class_field: str | None, collector: Collecto
         if not maps:
             collector.problems.append(f"{path}: is for a map, but no footage is georeferenced")
             continue
-        for layer in read_layers(path, "labels"):
+        layers = read_layers(path, "labels")
+        if path.suffix.lower() in (".geojson", ".json"):
+            _check_features(path)
+        for layer in layers:
             with reading(path, "labels"):
                 _read_layer(layer, _class_names(layer, class_field), maps, collector)
     parts = (at.with_suffix(end) for at in paths if at.suffix == ".shp" for end in (".dbf", ".prj"))
     return [*paths, *filter(Path.is_file, parts)]
+
+
+def _check_features(path: Path) -> None:
+    """GDAL silently skips a feature whose type is misspelt."""
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError:  # GDAL reads more than JSON, such as a feature on each line
+        return
+    with reading(path, "GeoJSON"):
+        for at, feature in enumerate(content.get("features", ())):
+            if feature.get("type") != "Feature":
+                raise ValueError(f'feature {at}, counted from 0, needs "type": "Feature"')
 
 
 def _read_layer(

@@ -30,10 +30,10 @@ from eagle_d2.storage import write_json
 _LEAST_PIXELS, _LEAST_OVERLAP = 100, 0.3  # of a predicted object, and its IoU with a true box
 _TIMED_FRAMES = 7
 
-_STANFORD = LabelFormat(
+STANFORD = LabelFormat(
     dict(enumerate((IGNORED_CATEGORY, "pavement", "road", "building", "terrain", "tree")))
 )
-_SWISS = LabelFormat(
+SWISS = LabelFormat(
     {
         (181, 0, 0): "building",
         (135, 135, 135): "road",
@@ -135,24 +135,24 @@ def count_matches(found: np.ndarray, truth: np.ndarray) -> int:
 
 @lru_cache(1)
 def _scored_uavid(predictor: Predictor) -> Scored:
-    return _scored(predictor, get_dataset("uavid_small_dev"), ClassSet(SIX_CLASSES), {})
+    return score_set(predictor, get_dataset("uavid_small_dev"), ClassSet(SIX_CLASSES), {})
 
 
 @lru_cache(1)
 def _scored_stanford(predictor: Predictor) -> Scored:
     """Its pavements are `other`, which counts as a class. It labels no cars or people."""
     classes = ClassSet(("road", "building", "tree", "terrain", "pavement"))
-    return _scored(predictor, _site("stanford", _STANFORD), classes, {OTHER: "pavement"})
+    return score_set(predictor, site_set("stanford", STANFORD), classes, {OTHER: "pavement"})
 
 
 @lru_cache(1)
 def _scored_swiss(predictor: Predictor) -> Scored:
     classes = ClassSet(("road", "building", "car", "plants"))
     merged = {"tree": "plants", "terrain": "plants"}
-    return _scored(predictor, _site("swiss", _SWISS), classes, merged)
+    return score_set(predictor, site_set("swiss", SWISS), classes, merged)
 
 
-def _scored(
+def score_set(
     predictor: Predictor, dataset: Dataset, classes: ClassSet, renamed: Mapping[str, str]
 ) -> Scored:
     table = np.array([classes.index_of(renamed.get(name, name)) for name in predictor.classes])
@@ -167,7 +167,7 @@ def _scored(
     return Scored(Scores(classes, total), frames)
 
 
-def _site(name: str, label_format: LabelFormat) -> Dataset:
+def site_set(name: str, label_format: LabelFormat) -> Dataset:
     return Dataset(name, f"sites/{name}", [Layout("images", "labels", label_format)])
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -93,7 +94,8 @@ class Segmenter(Network):
         image = record["image"]
         size = (record.get("height", image.shape[-2]), record.get("width", image.shape[-1]))
         network = partial(self.predict_tiles, view=record.get("view"))
-        return torch.cat(list(self.tiling.predict(image, network, size)), 1)
+        tiling = replace(self.tiling, survey=self.survey(record.get("view")))
+        return torch.cat(list(tiling.predict(image, network, size)), 1)
 
     def _check_tiling(self) -> None:
         """It only warns, as a model that was trained with that setting must still be scored."""

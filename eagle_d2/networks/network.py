@@ -1,7 +1,7 @@
 """What every network offers to training, to adaptation methods and to prediction."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -85,6 +85,10 @@ class Network(nn.Module, ABC):
         outputs = self.run_network(images, view)
         with autocast(self.device):
             return self.class_probabilities(outputs)
+
+    def survey(self, view: str | None = None) -> Callable[[Tensor], Tensor] | None:
+        """What looks at the tiles' surroundings first, if anything. See `Tiling.survey`."""
+        return None
 
     @property
     def device(self) -> torch.device:

@@ -17,7 +17,7 @@ from eagle_d2.networks.devices import CPU
 
 from .resampling import Patch, footprint
 from .scaled import ScaledSource
-from .tiles import ProbabilityField, TileNetwork, Tiling, bands
+from .tiles import SURVEY_TILES, ProbabilityField, TileNetwork, Tiling, bands
 from .trust import LEVELS
 
 # Changes probabilities (C, h, w) before each pixel's class is chosen.
@@ -69,7 +69,7 @@ class Segmentation:
         if source.is_map:  # a row of parts waits in memory, at the size that the network sees
             factor = size[0] / source.size[0]
             side = _MAP_PART // (1 if factor < 0.6 else 2 if factor < 1.2 else 4)
-        self._tile = tiling.size or size[1]
+        self._tile = (tiling.size or size[1]) * (1 + SURVEY_TILES if tiling.survey else 1)
         self._part = (side, side)
         self._stripe = side * max(round(_STRIPE * source.size[1] / size[1] / side), 1)
 

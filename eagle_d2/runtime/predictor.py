@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,6 +88,7 @@ class Predictor:
             indices = _closed_indices(vocabulary, network.classes.names, self.weights.name)
         # For each of the network's channels, its index among the classes.
         self.indices = torch.tensor(indices, dtype=torch.uint8)
+        self.tiling = replace(self.tiling, survey=network.survey())
 
     def __call__(self, image: ImageLike) -> np.ndarray:
         """(H, W) uint8 class indices, and 255 where the picture holds no data.
@@ -140,12 +142,14 @@ class Predictor:
     def segmentation(self, source: Source, scale: Scale) -> Segmentation:
         tiling = self.tiling
         if not tiling.size and (source.is_map or Box.of(scale.size).area > _LARGEST_UNTILED):
-            tiling = Tiling(max(self.scale.short_edge, 512), tiling.overlap)
+            tiling = replace(tiling, size=max(self.scale.short_edge, 512))
         if source.is_map and not self._keeps_tile_size:
-            tiling = Tiling(min(tiling.size, _LARGEST_MAP_TILE), tiling.overlap)
+            tiling = replace(tiling, size=min(tiling.size, _LARGEST_MAP_TILE))
         trim, engine = self.network.fixed_size is None, self.engine
         if source.place is not None and source.place.transform.determinant > 0:
             engine = partial(_upside_down, engine)  # its rows run northwards
+            if tiling.survey:
+                tiling = replace(tiling, survey=partial(_upside_down, tiling.survey))
         return Segmentation(
             source, scale.size, tiling, engine, self.steps, self.indices, trim, self.network.device
         )

@@ -16,6 +16,7 @@ from .resampling import Patch, footprint
 
 TileReader = Callable[[Box], Patch | None]  # all of the box, the part that holds data, or None
 
+SURVEY_TILES = 3  # along each side of a survey's tile
 _BAND_ROWS = 128
 _LARGE_PIXELS = 4096 * 4096
 
@@ -24,6 +25,8 @@ _LARGE_PIXELS = 4096 * 4096
 class Tiling:
     size: int = 0  # 0 predicts the image whole
     overlap: float = 0.25  # the least share of a tile that its neighbour also covers
+    # It sees wider tiles first. Its probabilities follow each tile's colours, as more channels.
+    survey: TileNetwork | None = None
 
     def starts(self, length: int) -> list[int]:
         slack = max(length - self.size, 0) if self.size else 0
@@ -71,6 +74,10 @@ class ProbabilityField:
         self._is_large = Box.of(size).area > _LARGE_PIXELS
         # By each tile's box: the part of the image that the network saw, and what it gave.
         self._results: dict[Box, tuple[Box, Tensor] | None] = {}
+        self._survey = None
+        if tiling.survey and tiling.size:
+            wider = Tiling(SURVEY_TILES * tiling.size, tiling.overlap)
+            self._survey = ProbabilityField(wider, size, read, tiling.survey, device)
 
     def covering(self, box: Box, size: Size) -> Patch | None:
         """All that is needed for that box of the image at `size`. None where there is no data."""
@@ -103,13 +110,19 @@ class ProbabilityField:
 
     def prepare(self, box: Box, size: Size) -> None:
         """Runs all tiles for that box together, which fills larger batches than a row does."""
-        self._run(self.tiles_for(box, size))
+        self._run([*itertools.chain(*self._tiles_over(footprint(box, size, self.size)))])
 
     def tiles_for(self, box: Box, size: Size) -> list[Box]:
-        return [*itertools.chain(*self._tiles_over(footprint(box, size, self.size)))]
+        """Those that are read for that box: the survey's, if there is one."""
+        tiles = [*itertools.chain(*self._tiles_over(footprint(box, size, self.size)))]
+        if self._survey is None:
+            return tiles
+        return [*{wide: 0 for tile in tiles for wide in self._survey.tiles_for(tile, self.size)}]
 
     def forget(self, is_done: Callable[[Box], bool]) -> None:
         self._results = {tile: held for tile, held in self._results.items() if not is_done(tile)}
+        if self._survey is not None:
+            self._survey.forget(lambda wide: is_done(wide.grown(max(self._tile.size))))
 
     def _tiles_over(self, window: Box) -> list[list[Box]]:
         tops, lefts = (
@@ -127,11 +140,18 @@ class ProbabilityField:
             images = [(tile, image) for tile in group if (image := self._read(tile)) is not None]
             for _, alike in itertools.groupby(images, lambda pair: pair[1].box.size):
                 tiles, patches = zip(*alike, strict=True)
-                given = self._passes.run(self._network, [patch.maps for patch in patches])
+                given = self._passes.run(self._network, [*map(self._surveyed, patches)])
                 given = given.half() if self._is_large else given
                 for index, tile in enumerate(tiles):
                     self._results[tile] = patches[index].box, given[index]
         return [self._results[tile] for tile in wanted]
+
+    def _surveyed(self, tile: Patch) -> Tensor:
+        if self._survey is None:
+            return tile.maps
+        seen = self._survey.covering(tile.box, self.size)
+        assert seen is not None  # as the tile holds data
+        return torch.cat([tile.maps, seen.resized(self.size, tile.box)])
 
 
 def _tent(length: int, device: torch.device) -> Tensor:

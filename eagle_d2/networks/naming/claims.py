@@ -10,11 +10,13 @@ from torch.nn import functional as F
 
 from eagle_d2.classes import OTHER, Vocabulary, find_name, name_key
 
-from .lexicon import BROAD_WORDS, SMALL_CLASSES, Thing, things_of
+from .lexicon import BROAD_WORDS, SMALL_CLASSES, VAGUE_WORDS, Thing, things_of
 
 _SAME_MEANING = 0.4  # the least cosine of a translation or a synonym; unrelated words stay below
-_AWAY = 0.05  # a thing's odds in a class that is not its home
-_UNKNOWN = 0.3  # the odds, in any class, of a name that the lexicon lacks
+# Odds in a trained class, against those of that class's own words:
+_AWAY = 0.05  # of a thing that is not at home in it
+_UNASKED = 0.2  # of a thing that it holds, if no name asks for that
+_UNKNOWN = 0.3  # of a name that the lexicon lacks
 
 
 class Claim(NamedTuple):
@@ -47,6 +49,15 @@ def find_claims(
     return _Claims(vocabulary, trained, embed).listed()
 
 
+def sole_takers(claims: Sequence[Claim]) -> list[int] | None:
+    """The name that takes each trained class whole. None if two names contest any."""
+    takers = [
+        {claim.name for claim, odds in zip(claims, column, strict=True) if odds}
+        for column in zip(*(claim.odds for claim in claims), strict=True)
+    ]
+    return None if any(len(names) > 1 for names in takers) else [*map(set.pop, takers)]
+
+
 class _Claims:
     def __init__(
         self, vocabulary: Vocabulary, trained: Sequence[str], embed: Callable[[str], Tensor]
@@ -65,15 +76,14 @@ class _Claims:
         holders = self._holders()
         takers = [holders.get(name, self.other) for name in self.trained]
         claims: dict[tuple[int, tuple[float, ...]], list[str]] = defaultdict(list)
-        for home, taker in enumerate(takers):
-            if taker is not None:  # it also speaks for all that no other name has asked for
-                claims[taker, _only(home, self.trained)] = [
-                    word
-                    for word, thing in self.thing_of.items()
-                    if home in thing.homes and holders.get(word, taker) == taker
-                ]
+        for word, thing in self.thing_of.items():
+            for home in thing.homes if word not in VAGUE_WORDS else ():
+                # A class's taker also speaks for all in it that no other name has asked for.
+                if (taker := takers[home]) is not None and holders.get(word, taker) == taker:
+                    odds = _only(home, self.trained, 1 if word in holders else _UNASKED)
+                    claims[taker, odds].append(word)
         for word, holder in holders.items():
-            if holder != takers[self.thing_of[word].homes[0]]:
+            if holder != takers[self.thing_of[word].homes[0]] and word not in VAGUE_WORDS:
                 claims[holder, self._odds(self.thing_of[word])].append(word)
         for name, word, meaning, is_kind in self.readings:
             thing = self.thing_of.get(meaning or "")
@@ -139,5 +149,5 @@ def _holder(vocabulary: Vocabulary, *words: str) -> int | None:
     return None
 
 
-def _only(index: int, trained: Sequence[str]) -> tuple[float, ...]:
-    return tuple(float(other == index) for other in range(len(trained)))
+def _only(index: int, trained: Sequence[str], odds: float = 1) -> tuple[float, ...]:
+    return tuple(float(odds * (other == index)) for other in range(len(trained)))

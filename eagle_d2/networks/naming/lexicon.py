@@ -31,8 +31,8 @@ _THINGS = {
     ("terrain", "tree"): ("shrubs|bush|hedge",),
     (OTHER,): ("swimming pool", "sky|clouds", "fence", "street lamp", "tennis court", "snow"),
     (OTHER, "terrain"): (
-        "water|river|lake|pond|sea", "bare soil|dirt|bare ground|mud|dirt road", "sand|beach",
-        "rocks", "gravel", "football pitch",
+        "water|river|lake|pond|sea", "bare soil|dirt|bare ground|dirt road|ploughed field",
+        "sand|beach", "rocks", "gravel", "football pitch",
     ),
     (OTHER, "road"): (
         "pavement|sidewalk|footpath|paved square|courtyard", "parking lot", "railway",
@@ -49,6 +49,8 @@ BROAD_WORDS = {
     "water": ("swimming pool",),
     "pavement": ("parking lot",),
 }
+# These fit any blank patch, so they are never prompts.
+VAGUE_WORDS = (OTHER, "terrain")
 # Classes smaller than a text model's patch, which therefore speaks of their surroundings.
 SMALL_CLASSES = ("car", "person")
 

@@ -27,8 +27,8 @@ def trials() -> dict[str, Trial]:
         "road": "road|pavement",
         "building": "roof",
         "car": "vehicle",
-        "plants": "vegetation",
-        "unpaved": "bare soil",
+        "plants": "tree|crops",
+        "unpaved": "bare soil|grass",
         "tracks": "railway",
     }
     synonyms = ("avenue", "housing", "auto", "treetops", "turf", "passer-by")

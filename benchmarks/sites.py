@@ -147,9 +147,10 @@ def _scored_stanford(predictor: Predictor) -> Scored:
 
 @lru_cache(1)
 def _scored_swiss(predictor: Predictor) -> Scored:
-    classes = ClassSet(("road", "building", "car", "plants"))
-    merged = {"tree": "plants", "terrain": "plants"}
-    return score_set(predictor, site_set("swiss", SWISS), classes, merged)
+    """Its lawns are unpaved ground, as its fields are, and its plants are trees and tall crops."""
+    classes = ClassSet(("road", "building", "car", "plants", "unpaved"))
+    renamed = {"tree": "plants", "terrain": "unpaved"}
+    return score_set(predictor, site_set("swiss", SWISS), classes, renamed)
 
 
 def score_set(

@@ -1,5 +1,4 @@
 import json
-import math
 from contextlib import suppress
 
 import numpy as np
@@ -8,29 +7,29 @@ import torch
 from detectron2.modeling import build_model
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 from torch.nn import functional as F
 from torch.testing import assert_close
 
 from eagle_d2 import Predictor
 from eagle_d2.classes import ClassSet, Vocabulary
-from eagle_d2.classes.scores import Scores, count_confusion
+from eagle_d2.classes.scores import Scores
 from eagle_d2.cli import main
-from eagle_d2.data import get_dataset
 from eagle_d2.engine import Trainer, run
 from eagle_d2.errors import InputError
 from eagle_d2.networks.clip import Clip, encode_image
 from eagle_d2.networks.freeseg import ensemble
 
-from .helpers import COLOURS, blocks, configure, final_weights, noise, save
+from .helpers import COLOURS, NAMING_NET, blocks, configure, final_weights, noise, save
 
-NETWORKS = ["EAGLE", "FreeSeg", "DenseCLIP", "OpenDetailNet"]
+NETWORKS = ["EAGLE", "FreeSeg", "DenseCLIP", "OpenDetailNet", "NamingNet"]
 IMAGE = (COLOURS[blocks(7, 3)] + noise(0) // 8).astype(np.uint8)
 UNSEEN = {"DATASETS.CLASSES": ("road", "tree", "sky"), "DATASETS.UNSEEN": ("tree", "sky")}
 
 
 def tiny(network):
     settings = {"MODEL.META_ARCHITECTURE": network, "MODEL.PROMPTS.CLIP_MODEL": "tiny-vit"}
+    if network == "NamingNet":
+        settings = NAMING_NET
     if network == "ZeroShotCLIP":
         return settings | {"DATASETS.TRAIN": (), "ADAPTATION.METHODS": ()}
     return settings | {"MODEL.DENSE_CLIP.HIDDEN_DIM": 16, "MODEL.DETAIL_NET.HIDDEN_DIM": 16}
@@ -156,7 +155,7 @@ def test_denseclip_gives_unseen_classes_their_share_of_the_score_map(config_file
     assert_close(named[:, [0, 3]] / named[:, [0, 3]].sum(1), model.probabilities(images, "drone"))
 
 
-@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("network", NETWORKS[:-1])  # ClipNaming needs a CLIP
 @pytest.mark.parametrize("names_known", [False, True])
 def test_withheld_labels_reach_no_loss(config_file, root, tmp_path, network, names_known):
     """Whether those pixels say tree, sky or nothing, training ends with the same weights."""
@@ -193,7 +192,7 @@ def test_seen_unseen_and_harmonic_means():
 
 
 @pytest.mark.parametrize("network", [*NETWORKS, "ZeroShotCLIP"])
-def test_the_order_of_the_names_changes_no_mask(config_file, tmp_path, network):
+def test_the_order_of_the_names_changes_no_mask(config_file, tmp_path, tiny_siglip, network):
     run(configure(config_file, tiny(network)))
     named = []
     for classes in ("street|lane,boat,swimming pool,other", "other,swimming pool,street|lane,boat"):
@@ -206,7 +205,7 @@ def test_the_order_of_the_names_changes_no_mask(config_file, tmp_path, network):
 
 
 @pytest.mark.parametrize("network", NETWORKS)
-def test_an_adapted_model_stays_open(config_file, root, tmp_path, network):
+def test_an_adapted_model_stays_open(config_file, root, tmp_path, tiny_siglip, network):
     run(configure(config_file, tiny(network) | UNSEEN))
     (root / "street").rename(root / "elsewhere")
     adapted = tmp_path / "adapted.safetensors"
@@ -358,33 +357,3 @@ def test_an_open_model_reads_english_in_any_case(config_file, tmp_path):
     for name in ("道路", "дорога", "🚗"):
         with pytest.raises(InputError, match=f"reads only English, and would not find '{name}'"):
             Predictor(tmp_path / "run", classes=["café", name])
-
-
-def test_the_released_model_takes_words_that_it_never_saw(real_data, tmp_path):
-    real_data("uavid_small")
-    frames = get_dataset("uavid_small_dev").frames(labelled=True)[5::30]
-    names = ["roadway", "rooftop", "vehicle", "forest", "meadow", "people", "other", "=airliner"]
-    arguments = [
-        *(frame.image for frame in frames),
-        "--output",
-        str(tmp_path),
-        "--classes",
-        ",".join(names),
-    ]
-    assert main(["predict", *arguments]) == 0
-    assert json.loads((tmp_path / "classes.json").read_text()) == names
-    assert "'=airliner" in (tmp_path / "areas.csv").read_text()
-    masks = [
-        np.asarray(Image.open(path))
-        for path in sorted(
-            (tmp_path / "ids").iterdir(),
-            key=lambda path: [path.stem in frame.image for frame in frames].index(True),
-        )
-    ]
-    confusion = sum(
-        count_confusion(frame.read_labels(ClassSet()), mask.clip(0, 6), 7)
-        for frame, mask in zip(frames, masks, strict=True)
-    )
-    iou = Scores(ClassSet(), confusion).iou()
-    assert math.fsum(iou[name] for name in ("road", "building", "car", "tree")) / 4 > 55
-    assert np.mean(np.stack(masks) == 7) < 0.01

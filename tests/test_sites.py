@@ -71,7 +71,7 @@ def test_trust_is_ranked_over_all_sets_in_the_pass_that_scores_them(
         labels = np.where(is_road[..., None], road, building) if site == "swiss" else 3 - is_road
         save(root / f"sites/{site}/images/{index}.png", np.full((48, 64, 3), (20 * redness, 0, 0)))
         save(root / f"sites/{site}/labels/{index}.png", labels)
-    monkeypatch.setattr(sites, "get_dataset", lambda _: sites._site("uavid", sites._STANFORD))
+    monkeypatch.setattr(sites, "get_dataset", lambda _: sites.site_set("uavid", sites.STANFORD))
     assert sites.MEASURES["stanford"](predictor)["Stanford mIoU"] == pytest.approx(50 * 30 / 64)
     assert sites.MEASURES["trust"](predictor) == {"trust correlation": pytest.approx(0.8)}
     assert sites.MEASURES["swiss"](predictor)["Swiss mIoU"] == pytest.approx(50 * 40 / 64)

@@ -73,7 +73,8 @@ class _Claims:
         self.readings = [self._read(name, word) for name, word in given]
 
     def listed(self) -> list[Claim]:
-        holders = self._holders()
+        whole = [reading for reading in self.readings if not reading.is_kind]
+        holders = self._holders(whole)
         takers = [holders.get(name, self.other) for name in self.trained]
         claims: dict[tuple[int, tuple[float, ...]], list[str]] = defaultdict(list)
         for word, thing in self.thing_of.items():
@@ -87,7 +88,10 @@ class _Claims:
                 claims[holder, self._odds(self.thing_of[word])].append(word)
         for name, word, meaning, is_kind in self.readings:
             thing = self.thing_of.get(meaning or "")
-            if meaning is None or is_kind or name not in holders.values():
+            # Beside "grass", "weeds" is no mere synonym of it.
+            has_rival = any(own.meaning == meaning and own.name != name for own in whole)
+            speaks = has_rival and word != meaning
+            if meaning is None or is_kind or speaks or name not in holders.values():
                 claims[name, self._odds(thing)].append(word)
         # With no `other`, a class that no name takes goes to whichever fits it best.
         free = [float(taker is None) for taker in takers]
@@ -106,10 +110,9 @@ class _Claims:
         alike = self._cosine(word, nearest) >= _SAME_MEANING and nearest != OTHER
         return _Reading(name, word, nearest if alike else None, False)
 
-    def _holders(self) -> dict[str, int]:
+    def _holders(self, whole: list[_Reading]) -> dict[str, int]:
         """The name that each word of the lexicon goes to, if any asks for that thing."""
         asking: dict[Thing, list[_Reading]] = defaultdict(list)
-        whole = [reading for reading in self.readings if not reading.is_kind]
         for reading in whole:
             if reading.meaning in self.thing_of:
                 asking[self.thing_of[reading.meaning]].append(reading)

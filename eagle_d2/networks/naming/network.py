@@ -18,14 +18,15 @@ from ..sharpening import enlarged_along_edges, shared_among_alike
 from ..zero_shot_clip import best_cosines
 from .claims import Claim, find_claims, sole_takers
 
-_TILE_SCALE = 4 / 7  # for the text model, which gives a tile of 336 pixels 12 patches a side
-_SURVEY_SCALE = 1 / 4
-_SURVEY_SHARE = 0.4  # of a cosine. One tile of a muddy river looks like soil, but not with its banks.
-_SURVEY_SHARPNESS = 10  # so mild that 16 bits hold its probabilities
+_TEXT_MODEL_SCALE = 4 / 9  # which gives three tiles of 336 pixels 28 patches
+_SURVEY_SHARPNESS = 10  # of the cosines; so mild that 16 bits hold their softmax
 
 
 class NamingNet(DetailNet):
-    """It trains exactly as DetailNet does. A class that one name takes keeps its trained mask."""
+    """It trains exactly as DetailNet does. A class that one name takes keeps its trained mask.
+
+    The text model surveys several tiles at once, as a muddy river without its banks looks like soil.
+    """
 
     open_vocabulary = True
     multilingual = True
@@ -58,32 +59,25 @@ class NamingNet(DetailNet):
         if not (names := sole_takers(claims)):
             names = [claim.name for claim in claims]
             odds = shares.new_tensor([claim.odds for claim in claims])  # (claims, trained classes)
-            fits = self._fits(images, surveyed, outputs["encoded"], shares, view)
+            surveyed = surveyed if surveyed.numel() else self._surveyed(images, view)
             with autocast(self.device):
+                fits = self._fits(images, surveyed, outputs["encoded"], shares.shape[2])
                 totals = torch.einsum("ck,bchw->bkhw", odds, fits)
                 shares = fits * torch.einsum("ck,bkhw->bchw", odds, shares / totals)
         named = shares.new_zeros(len(shares), len(self.vocabulary), *shares.shape[2:])
         return named.index_add_(1, torch.tensor(names, device=self.device), shares)
 
     def _surveyed(self, images: Tensor, view: str) -> Tensor:
+        """(B, claims, h, w): a softmax of the cosine of each claim's best word."""
         with self.autocast():
-            cosines = self._cosines(images.to(self.device), _SURVEY_SCALE, view)
+            patches = self.words.clip.embed_patches(images.to(self.device), _TEXT_MODEL_SCALE)
+        cosines = best_cosines(self.words, patches, tuple(own.words for own in self.claims()), view)
         return (_SURVEY_SHARPNESS * cosines).softmax(1)
 
-    def _cosines(self, images: Tensor, scale: float, view: str) -> Tensor:
-        """(B, claims, h, w): of each claim's best word with each patch."""
-        patches = self.words.clip.embed_patches(images, scale)
-        return best_cosines(self.words, patches, tuple(own.words for own in self.claims()), view)
-
-    def _fits(
-        self, images: Tensor, surveyed: Tensor, encoded: Tensor, like: Tensor, view: str
-    ) -> Tensor:
-        """(B, claims, h, w) above zero: the text model's likelihood of each claim's words."""
-        cosines = self._cosines(images, _TILE_SCALE, view)
-        with autocast(self.device):
-            if surveyed.numel():  # its cosines, but for a term that all claims share
-                wider = F.adaptive_avg_pool2d(surveyed, cosines.shape[2:]).clamp(min=1e-6).log()
-                cosines = cosines.lerp(wider / _SURVEY_SHARPNESS, _SURVEY_SHARE)
-            cosines = shared_among_alike(cosines, encoded[:, -self.backbone.block_channels :])
-            cosines = enlarged_along_edges(cosines, images, like.shape[2] // cosines.shape[2])
-            return (LOGIT_SCALE * (cosines - cosines.amax(1, keepdim=True))).clamp_(min=-30).exp_()
+    def _fits(self, images: Tensor, surveyed: Tensor, encoded: Tensor, rows: int) -> Tensor:
+        """(B, claims, rows, columns) above zero: each claim's likelihood, with sharp outlines."""
+        cells = F.adaptive_avg_pool2d(surveyed, (encoded.shape[2], encoded.shape[3]))
+        logits = cells.clamp(min=1e-7).log() * (LOGIT_SCALE / _SURVEY_SHARPNESS)
+        logits = shared_among_alike(logits, encoded[:, -self.backbone.block_channels :])
+        logits = enlarged_along_edges(logits, images, rows // logits.shape[2])
+        return (logits - logits.amax(1, keepdim=True)).clamp_(min=-30).exp_()

@@ -25,7 +25,7 @@ _SURVEY_SHARPNESS = 10  # of the cosines; so mild that 16 bits hold their softma
 class NamingNet(DetailNet):
     """It trains exactly as DetailNet does. A class that one name takes keeps its trained mask.
 
-    The text model surveys several tiles at once, as a muddy river without its banks looks like soil.
+    The text model surveys several tiles at once, as a muddy river with no banks looks like soil.
     """
 
     open_vocabulary = True

@@ -87,12 +87,11 @@ class _Claims:
             if holder != takers[self.thing_of[word].homes[0]] and word not in VAGUE_WORDS:
                 claims[holder, self._odds(self.thing_of[word])].append(word)
         for name, word, meaning, is_kind in self.readings:
-            thing = self.thing_of.get(meaning or "")
             # Beside "grass", "weeds" is no mere synonym of it.
             has_rival = any(own.meaning == meaning and own.name != name for own in whole)
             speaks = has_rival and word != meaning
             if meaning is None or is_kind or speaks or name not in holders.values():
-                claims[name, self._odds(thing)].append(word)
+                claims[name, self._odds(self.thing_of.get(meaning or ""))].append(word)
         # With no `other`, a class that no name takes goes to whichever fits it best.
         free = [float(taker is None) for taker in takers]
         return [

@@ -57,6 +57,7 @@ SMALL_CLASSES = ("car", "person")
 
 def things_of(trained: Sequence[str]) -> list[Thing]:
     """Each trained class in its order, and then what they hold. No word occurs twice."""
+    listed: list[tuple[str, tuple[str, ...]]]
     listed = [(_OWN_WORDS.get(name, name), (name,)) for name in trained]
     listed += [(words, homes) for homes, things in _THINGS.items() for words in things]
     things, taken = [], {*trained}

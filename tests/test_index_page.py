@@ -82,7 +82,7 @@ def test_five_thousand_photos_are_paged_and_can_be_searched(tmp_path):
 
 
 def test_the_least_trusted_come_first_and_the_doubtful_are_marked(tmp_path):
-    scores = {"old": None, "sure": 93, "night": 59.9, "fair": 60, "thermal": 21.5}
+    scores = {"old": None, "sure": 93, "night": 84.9, "fair": 85, "thermal": 21.5}
     entries = [
         Entry(f"/{name}", name, name, made="made", pixels=[[0, 1, 1]], trust=score)
         for name, score in scores.items()
@@ -98,7 +98,7 @@ def test_the_least_trusted_come_first_and_the_doubtful_are_marked(tmp_path):
     assert order == "thermal,night,fair,sure,old" and given_order == ",".join(scores)
     assert lines.split(",")[1:] == [
         "Trust 59.9 of 100: doubtful",
-        "Trust 60.0 of 100",
+        "Trust 85.0 of 100",
         "Trust 93.0 of 100",
         "No trust score",
     ]

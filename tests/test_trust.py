@@ -77,7 +77,7 @@ def test_a_guess_and_certainty_score_the_same_among_any_number_of_names(
     trust = Trust(choices, choices)
     trust.add(np.eye(LEVELS, dtype=int)[[round(255 * probability)]])
     assert trust.score == pytest.approx(expected, abs=0.1)
-    assert trust.is_doubtful == (expected < 60)
+    assert trust.is_doubtful == (expected < 85)
 
 
 def test_photos_maps_and_videos_get_confidence_and_a_score(predict, tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 from eagle_d2.errors import bullet_list
 
 LEVELS = 256  # of confidence; the last stands for a probability of 1
-THRESHOLD = 60  # a lower score is doubtful
+THRESHOLD = 85  # a lower score is doubtful; the zoo's models give ordinary footage about 92
 DOUBT = (
     "unlike what the model knows. The usual causes are thermal, night or indoor footage, or a "
     "wrong scale."

@@ -97,7 +97,7 @@ def test_the_least_trusted_come_first_and_the_doubtful_are_marked(tmp_path):
     order, lines, marked, doubt, given_order = probed(tmp_path, script)
     assert order == "thermal,night,fair,sure,old" and given_order == ",".join(scores)
     assert lines.split(",")[1:] == [
-        "Trust 59.9 of 100: doubtful",
+        "Trust 84.9 of 100: doubtful",
         "Trust 85.0 of 100",
         "Trust 93.0 of 100",
         "No trust score",

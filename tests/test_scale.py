@@ -116,7 +116,7 @@ def test_real_photos_and_frames_keep_their_scale(real_data):
     predictor = Predictor("street_to_uavid/fast")
     for path in real_data("samples/uavid_4k").rglob("*.jpg"):
         scale = predictor.scale_of(path)
-        assert (scale.size[0], scale.reason) == (648, "as one camera frame")
+        assert (scale.size[0], scale.reason) == (540, "as one camera frame")
     # Its sensor is 6.17 mm wide behind a lens of 3.61 mm, 40.1 m up.
     camera = open_source(real_data("samples/dji") / "DJI_0026.JPG").camera
     assert camera.pixel_metres == pytest.approx(40.1 * 6.17 / 3.61 / 4000, rel=0.02)

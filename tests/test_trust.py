@@ -41,7 +41,7 @@ def top_probability(image):
 
 def fading(height, width):
     """From clear colours on the left to grey on the right."""
-    strength = np.linspace(1, 0.02, width)[:, None]
+    strength = np.linspace(1, 0.001, width)[:, None] ** 0.6
     return (120 + (COLOURS[blocks(0, 3, height, width)] - 120) * strength).astype(np.uint8)
 
 

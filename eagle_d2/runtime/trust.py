@@ -59,6 +59,6 @@ def warning(scores: Sequence[tuple[str, float | None]]) -> str:
         return ""
     return (
         f"Warning: the masks of {len(doubtful)} of {len(scores)} file(s) may be wrong, as their "
-        f"trust is under {THRESHOLD} of 100. The footage is {DOUBT}"
+        f"trust is under {THRESHOLD} of 100. The footage may be {DOUBT}"
         + bullet_list([f"{name}: {score}" for score, name in doubtful], 5)
     )

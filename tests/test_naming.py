@@ -39,19 +39,13 @@ from .helpers import (
 
 TRAINED = (*SIX_CLASSES, "other")
 KNOWN = [word for thing in things_of(TRAINED) for word in thing.words]
-NEAR = {
-    "Straße": ("road", 1),
-    "水": ("water", 1),
-    "weeds": ("grass", 1),
-    "passer-by": ("person", 3),
-}
+NEAR = {"Straße": "road", "水": "water", "weeds": "grass"}
 
 
 def embed(word):
     """Unrelated words are nearly orthogonal."""
     own = torch.randn(256, generator=torch.Generator().manual_seed(zlib.crc32(word.encode())))
-    kin, distance = NEAR.get(word, (None, 1))
-    return distance * F.normalize(own, dim=0) + (embed(kin) if kin else 0)
+    return F.normalize(own, dim=0) if word not in NEAR else embed(NEAR[word]) + own / 20
 
 
 def claims_of(names):
@@ -86,7 +80,6 @@ def test_a_new_name_contests_only_the_classes_that_can_hold_it():
     assert claimants(names, "tree")["dead tree"] == {"dead tree"}
     assert "tree" in claimants(names, "tree")["other"]
     assert "weeds" in claimants("grass,weeds", "terrain")["weeds"]
-    assert claimants("passer-by,cow", "person").keys() == {"passer-by", "other"}
 
 
 @given(

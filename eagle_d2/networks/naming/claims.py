@@ -13,7 +13,6 @@ from eagle_d2.classes import OTHER, Vocabulary, find_name, name_key
 from .lexicon import BROAD_WORDS, SMALL_CLASSES, VAGUE_WORDS, Thing, things_of
 
 _SAME_MEANING = 0.4  # the least cosine of a translation or a synonym; unrelated words stay below
-_RELATED = 0.25
 # Odds in a trained class, against those of that class's own words:
 _AWAY = 0.05  # of a thing that is not at home in it
 _UNASKED = 0.2  # of a thing that it holds, if no name asks for that
@@ -31,7 +30,6 @@ class _Reading(NamedTuple):
     word: str  # as given
     meaning: str | None  # the lexicon's word for it
     is_kind: bool  # a narrower thing than its meaning, as "dead tree" is
-    relative: str | None = None  # of a word with no meaning there, as "animal" is of "cow"
 
 
 def find_claims(
@@ -88,13 +86,12 @@ class _Claims:
         for word, holder in holders.items():
             if holder != takers[self.thing_of[word].homes[0]] and word not in VAGUE_WORDS:
                 claims[holder, self._odds(self.thing_of[word])].append(word)
-        for name, word, meaning, is_kind, relative in self.readings:
+        for name, word, meaning, is_kind in self.readings:
             # Beside "grass", "weeds" is no mere synonym of it.
             has_rival = any(own.meaning == meaning and own.name != name for own in whole)
             speaks = has_rival and word != meaning
             if meaning is None or is_kind or speaks or name not in holders.values():
-                own, its = (self._odds(self.thing_of.get(key or "")) for key in (meaning, relative))
-                claims[name, tuple(map(max, own, its)) if relative else own].append(word)
+                claims[name, self._odds(self.thing_of.get(meaning or ""))].append(word)
         # With no `other`, a class that no name takes goes to whichever fits it best.
         free = [float(taker is None) for taker in takers]
         return [
@@ -108,10 +105,9 @@ class _Claims:
         last = name_key(word).rpartition(" ")[2]
         if " " in word and (index := find_name(last.removesuffix("s"), self.known)) is not None:
             return _Reading(name, word, self.known[index], True)
-        cosine, nearest = max((self._cosine(word, own), own) for own in self.known if own != OTHER)
-        if cosine >= _SAME_MEANING:
-            return _Reading(name, word, nearest, False)
-        return _Reading(name, word, None, False, nearest if cosine >= _RELATED else None)
+        nearest = max(self.known, key=lambda known: self._cosine(word, known))
+        alike = self._cosine(word, nearest) >= _SAME_MEANING and nearest != OTHER
+        return _Reading(name, word, nearest if alike else None, False)
 
     def _holders(self, whole: list[_Reading]) -> dict[str, int]:
         """The name that each word of the lexicon goes to, if any asks for that thing."""

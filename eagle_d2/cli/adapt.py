@@ -1,7 +1,6 @@
 """Adapt a model to your own unlabelled footage, and write a file that `predict` takes."""
 
 import argparse
-import os
 import shutil
 import signal
 import threading
@@ -11,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from eagle_d2.allocator import reuse_freed_memory
-from eagle_d2.errors import InputError, Stopped
+from eagle_d2.errors import Stopped
 
 from .options import add_model_options, add_output_options
 
@@ -26,14 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from eagle_d2.engine.adapt import adapt
-    from eagle_d2.model_zoo.release import check_destination
+    from eagle_d2.runtime.weights import prepare_destination
 
     reuse_freed_memory()
     path, verdict = options.output or Path(_DEFAULT_OUTPUT), None
-    check_destination(path, options.overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path} could not be written: its folder is read-only.")
+    prepare_destination(path, options.overwrite)
     try:
         with _stopped_by_sigterm(), _scratch_folder() as scratch:
             verdict = adapt(options.model, options.target, path, scratch, dict(options.settings))

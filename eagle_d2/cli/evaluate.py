@@ -9,21 +9,20 @@ from typing import TYPE_CHECKING
 from eagle_d2.allocator import importing_quickly, reuse_freed_memory
 from eagle_d2.errors import InputError, bullet_list
 
-from .options import add_bands_option, add_model_options, add_output_options, add_scale_option
+from .options import (
+    add_bands_option,
+    add_label_options,
+    add_model_options,
+    add_output_options,
+    add_scale_option,
+)
 
 if TYPE_CHECKING:
     from eagle_d2.runtime import Predictor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", type=Path, metavar="FOOTAGE")
-    parser.add_argument(
-        "--labels",
-        type=Path,
-        required=True,
-        metavar="PATH",
-        help="a file, folder or zip, as LabelMe, CVAT, Roboflow, a GIS or `predict` saved it",
-    )
+    add_label_options(parser)
     add_output_options(parser, "DIR")
     parser.add_argument(
         "--predictions",
@@ -34,21 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_options(parser, classes=True)
     add_scale_option(parser)
     parser.add_argument(
-        "--class-field", metavar="NAME", help="the field of a GIS layer that holds the classes"
-    )
-    parser.add_argument(
         "--rename",
         nargs=2,
         action="append",
         default=[],
         metavar=("OLD", "NEW"),
         help="rename a class of the labels or of the predictions; `ignore` leaves it out",
-    )
-    parser.add_argument(
-        "--unlabelled",
-        choices=("background", "unknown"),
-        help="what the rest of a labelled picture is (default: background for COCO, YOLO and "
-        "outlines of one class, and else unknown)",
     )
     parser.add_argument(
         "--area", type=Path, metavar="FILE", help="polygons outside which a map is not scored"

@@ -61,6 +61,26 @@ def add_bands_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_label_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="FOOTAGE")
+    parser.add_argument(
+        "--labels",
+        type=Path,
+        required=True,
+        metavar="PATH",
+        help="a file, folder or zip, as LabelMe, CVAT, Roboflow, a GIS or `predict` saved it",
+    )
+    parser.add_argument(
+        "--class-field", metavar="NAME", help="the field of a GIS layer that holds the classes"
+    )
+    parser.add_argument(
+        "--unlabelled",
+        choices=("background", "unknown"),
+        help="what the rest of a labelled picture is (default: background for COCO, YOLO and "
+        "outlines of one class, and else unknown)",
+    )
+
+
 def add_output_options(parser: argparse.ArgumentParser, metavar: str, default: str = "") -> None:
     parser.add_argument(
         "--output",

@@ -39,6 +39,9 @@ def add_network_keys(cfg: CfgNode) -> None:
     detail.CLASS_BALANCE = 0.15  # a class weighs its share of the batch to the minus this power
     detail.DICE_WEIGHT = 1.0
 
+    taught = cfg.MODEL.TAUGHT = CfgNode()
+    taught.BASE_CLASS_COUNT = 7  # of the DetailNet under a TaughtNet's own layers
+
     prompts = cfg.MODEL.PROMPTS = CfgNode()
     prompts.ENABLED = True  # False gives the closed-set Mask2Former of Table 1
     prompts.VIEW_CONDITION = True

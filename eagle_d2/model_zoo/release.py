@@ -18,8 +18,9 @@ from eagle_d2.runtime.assembly import network_arguments
 from eagle_d2.runtime.checkpoint_format import FINAL_NAME
 from eagle_d2.runtime.release_format import read_release, write_release
 from eagle_d2.runtime.settings import flatten
+from eagle_d2.runtime.weights import prepare_destination
 from eagle_d2.runtime.zoo import INDEX_FILE, read_index, released_file
-from eagle_d2.storage import checksum, refuse_to_replace, write_json, write_text
+from eagle_d2.storage import checksum, write_json, write_text
 
 from .trained import config_of
 
@@ -37,7 +38,7 @@ def release(run: Path, destination: Path, overwrite: bool = False) -> None:
     """Write `destination`, a .safetensors file, and its card beside it."""
     if not (run / FINAL_NAME).is_file():
         raise InputError(f"{run} holds no finished run: it has no {FINAL_NAME}.")
-    check_destination(destination, overwrite)
+    prepare_destination(destination, overwrite)
     weights = read_weights(run)
     cfg, tensors, public_checksum = config_of(weights), weights.tensors, None
     trained_with = yaml.safe_load((run / "config.yaml").read_bytes())["MODEL"]["TIMM"]
@@ -65,12 +66,6 @@ def release(run: Path, destination: Path, overwrite: bool = False) -> None:
         is_open=network.is_open(cfg),
     )
     write_text(destination.with_suffix(".md"), card)
-
-
-def check_destination(destination: Path, overwrite: bool) -> None:
-    if destination.suffix != ".safetensors":
-        raise InputError(f"{destination}: the name of a weights file must end in .safetensors")
-    refuse_to_replace([destination, destination.with_suffix(".md")], overwrite)
 
 
 def refreshed_index() -> dict[str, dict[str, Any]]:

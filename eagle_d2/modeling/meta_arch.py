@@ -38,6 +38,11 @@ class AdvisedNet(Segmenter, networks.AdvisedNet):
 
 
 @META_ARCH_REGISTRY.register()
+class TaughtNet(Segmenter, networks.TaughtNet):
+    """Reads MODEL.DETAIL_NET and MODEL.TAUGHT. `eagle-d2 teach` writes its weights."""
+
+
+@META_ARCH_REGISTRY.register()
 class DeepLabV2(Segmenter, networks.DeepLabV2):
     """Reads MODEL.DEEPLAB."""
 

@@ -10,6 +10,7 @@ from .freeseg import FreeSeg
 from .network import Network, Outputs
 from .open_detail_net import OpenDetailNet
 from .prompts import ViewPrompts, Wording
+from .taught_net import TaughtNet
 from .zero_shot_clip import ZeroShotCLIP
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "Network",
     "OpenDetailNet",
     "Outputs",
+    "TaughtNet",
     "ViewPrompts",
     "Wording",
     "ZeroShotCLIP",

@@ -25,6 +25,7 @@ _NETWORKS: dict[type[Network], tuple[str, ...]] = {
     networks.EAGLE: ("MASK_FORMER",),
     networks.OpenDetailNet: ("DETAIL_NET",),
     networks.AdvisedNet: ("DETAIL_NET",),
+    networks.TaughtNet: ("DETAIL_NET", "TAUGHT"),
     networks.DetailNet: ("DETAIL_NET",),
     networks.DeepLabV2: ("DEEPLAB",),
     networks.DAFormer: ("DAFORMER",),

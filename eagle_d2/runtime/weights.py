@@ -13,7 +13,7 @@ import eagle_d2
 from eagle_d2.classes import same_names
 from eagle_d2.errors import InputError, bullet_list
 from eagle_d2.networks import Network
-from eagle_d2.storage import checksum
+from eagle_d2.storage import checksum, refuse_to_replace
 
 from .assembly import build_network
 from .checkpoint_format import FINAL_NAME, read_checkpoint
@@ -114,3 +114,13 @@ def read_weights(name: str | Path) -> Weights:
     content = read_checkpoint(path)
     settings = portable_settings(yaml.safe_load(content["config"]))
     return Weights(str(name), path, content["model"], content["classes"], settings)
+
+
+def prepare_destination(path: Path, overwrite: bool) -> None:
+    """Fails now if a weights file and its card could not be written there later."""
+    if path.suffix != ".safetensors":
+        raise InputError(f"{path}: the name of a weights file must end in .safetensors")
+    refuse_to_replace([path, path.with_suffix(".md")], overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path} could not be written: its folder is read-only.")

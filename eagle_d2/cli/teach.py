@@ -1,0 +1,100 @@
+"""Teach a model your own classes from a few labels, and write a file that `predict` takes."""
+
+import argparse
+import math
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from eagle_d2 import DEFAULT_MODEL
+from eagle_d2.allocator import importing_quickly, reuse_freed_memory
+from eagle_d2.errors import InputError, bullet_list
+
+from .options import (
+    add_bands_option,
+    add_label_options,
+    add_output_options,
+    add_settings_option,
+)
+
+if TYPE_CHECKING:
+    from eagle_d2.media.labels import Labels
+
+_STUDENT, _STEPS = "street_to_uavid/fast", 600
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_label_options(parser)
+    add_output_options(parser, "FILE")
+    parser.add_argument(
+        "--zoom",
+        type=float,
+        help="look at the footage this many times larger than the base model does, from 0.1 to 4 "
+        "(default: found from the labels)",
+    )
+    parser.add_argument(
+        "--fast", action="store_true", help=f"write a small model for video, made from {_STUDENT}"
+    )
+    parser.add_argument("--steps", type=int, help=f"for which --fast trains (default: {_STEPS})")
+    parser.add_argument(
+        "--model", default=DEFAULT_MODEL, help=f"the model to build on (default: {DEFAULT_MODEL})"
+    )
+    add_settings_option(parser, "override a setting of that model, such as MODEL.DEVICE")
+    add_bands_option(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    if options.zoom is not None and not 0.1 <= options.zoom <= 4:
+        raise InputError(f"--zoom must be from 0.1 to 4, but is {options.zoom}.")
+    if options.steps is not None and not (options.fast and options.steps > 0):
+        raise InputError("--steps must be positive, and goes with --fast.")
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Apple's GPU lacks a few operators
+    with importing_quickly():
+        from eagle_d2.runtime.teaching import Features, distil, teach, write_model
+        from eagle_d2.runtime.weights import prepare_destination, read_weights
+
+    reuse_freed_memory()
+    prepare_destination(options.output, options.overwrite)
+    labels = _labels(options)
+    features = Features(read_weights(options.model), dict(options.settings), options.bands)
+    taught = teach(features, labels, options.zoom)
+    if taught.problems:
+        print(f"Left out:{bullet_list(taught.problems)}", file=sys.stderr)
+    model = taught.model
+    report = [
+        f"Taught from {len(labels.pictures)} labelled picture(s), at zoom {taught.zoom:g}.",
+        taught.estimate.table(),
+        taught.estimate.verdict(),
+    ]
+    if options.fast:
+        model, agreement = distil(features, taught, read_weights(_STUDENT), options.steps or _STEPS)
+        match = f"match its teacher's at a mean IoU of {agreement:.0f} on frames that were held out"
+        report.append(
+            "Those figures are its teacher's, so expect less of this small model. Its masks "
+            f"{'were not checked, as there are too few frames' if math.isnan(agreement) else match}."
+        )
+    write_model(options.output, model, "\n".join(report))
+    print(*report, f"Wrote {options.output}. Give it to `eagle-d2 predict` as --model.", sep="\n")
+    return 0
+
+
+def _labels(options: argparse.Namespace) -> "Labels":
+    """With the rest of each labelled picture as background, if that is what is meant."""
+    from eagle_d2.media.footage import find_footage
+    from eagle_d2.media.labels import read_labels, with_background
+
+    footage = find_footage(options.inputs)
+    labels = read_labels(options.labels, footage, options.class_field)
+    if problems := [*footage.problems, *labels.problems]:
+        print(f"Left out:{bullet_list(problems)}", file=sys.stderr)
+    if options.unlabelled == "background":
+        return with_background(labels, False)[0]
+    if options.unlabelled is None and labels.are_complete:
+        print(
+            f"Every {' and '.join(labels.names)} is taken to be outlined, so the rest is learned "
+            "as `other`. If only some are, mark some `background` too."
+        )
+        labels, notes = with_background(labels, True, options.bands)
+        for note in notes:
+            print(note)
+    return labels

@@ -1,0 +1,60 @@
+"""Spots spread over all the footage, labelled or not."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from eagle_d2.errors import InputError
+from eagle_d2.media.footage import Shot
+from eagle_d2.spacing import evenly_spaced
+from eagle_d2.storage import cached_file, files_digest
+
+from .examples import MOST_TILES
+from .features import Features, Spots
+
+_MOST_STILLS, _FRAMES_OF_A_VIDEO = 60, 12
+_SPOTS = 8000
+
+
+def find_stills(features: Features, shots: Sequence[Shot], problems: list[str]) -> list[Path]:
+    """Photos, maps and frames of videos. Files that cannot be read are added to `problems`."""
+    stills = []
+    for shot in evenly_spaced(sorted(shots, key=lambda shot: shot.path), _MOST_STILLS):
+        try:
+            own = _frames(shot.path) if shot.is_video else [shot.path]
+            stills += [path for path in own if features.grid(path, 1).tiles]
+        except InputError as error:
+            problems.append(str(error))
+    return evenly_spaced(stills, _MOST_STILLS)
+
+
+def survey(features: Features, stills: Sequence[Path], zoom: float) -> Spots:
+    """They do not depend on the labels, so more labels need no more tiles for them."""
+    random = np.random.default_rng(0)
+    cores = [(str(path), core) for path in stills for _, core in features.grid(path, zoom).tiles]
+    chosen = [cores[at] for at in np.sort(random.permutation(len(cores))[:MOST_TILES])]
+    paths, boxes = (np.array(column) for column in zip(*chosen, strict=True))
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    owners = np.repeat(np.arange(len(boxes)), np.ceil(_SPOTS * areas / areas.sum()).astype(int))
+    return Spots(paths[owners], random.integers(boxes[owners, :2], boxes[owners, 2:]))
+
+
+def _frames(path: Path) -> list[Path]:
+    """As files in the cache, so that a video is decoded once."""
+    from eagle_d2.media.video import Video  # FFmpeg takes a moment to load
+
+    key = files_digest([str(path)])
+
+    def frame_file(index: int, image: np.ndarray) -> Path:
+        save = partial(Image.fromarray(image).save, compress_level=1)
+        return cached_file("stills", (key, index), ".png", save)
+
+    def decode(listing: Path) -> None:
+        frames = enumerate(Video(path).sample(_FRAMES_OF_A_VIDEO))
+        listing.write_text("\n".join(frame_file(*frame).name for frame in frames))
+
+    listing = cached_file("stills", key, ".txt", decode)
+    return [listing.with_name(name) for name in listing.read_text().split()]

@@ -1,0 +1,63 @@
+"""How much larger or smaller than usual the model should see the footage, found by trying."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from eagle_d2.storage import cached_tensors
+
+from .examples import MOST_TILES, Examples, in_few_tiles
+from .features import Features
+from .learner import Learner
+
+_LEAST_OF_A_CLASS = 8  # clicks, on average; fewer cannot tell two zooms apart
+_TRIED_TILES = 200
+# The share of the held-out loss that a step must save. A finer one makes `predict` 4 times slower.
+_WORTH_COARSER, _WORTH_FINER = 0.02, 0.1
+
+
+def remembered_zoom(
+    features: Features, names: Sequence[str], examples: Examples, stills: Sequence[Path]
+) -> float:
+    """Found once for this footage and these classes, so that more labels need no more tiles."""
+    if examples.weights.sum() < _LEAST_OF_A_CLASS * len(names) or not examples.folds().any():
+        return 1
+    stored = cached_tensors(
+        "teaching",
+        ([*map(features.key, stills)], sorted(names)),
+        lambda: {"zoom": torch.tensor(find_zoom(features, names, examples, stills))},
+    )
+    return float(stored["zoom"])
+
+
+def find_zoom(
+    features: Features, names: Sequence[str], examples: Examples, stills: Sequence[Path]
+) -> float:
+    """1/4, 1/2, 1 or 2."""
+    examples = examples.take(in_few_tiles(examples.tiles, examples.labels, _TRIED_TILES))
+
+    @cache
+    def loss(zoom: float) -> float:
+        return _held_out_loss(features, names, examples, zoom)
+
+    zoom = 1.0
+    while zoom > 1 / 4 and loss(zoom / 2) < (1 - _WORTH_COARSER) * loss(zoom):
+        zoom /= 2
+    has_room = 4 * sum(len(features.grid(path, 1).tiles) for path in stills) <= MOST_TILES
+    return 2.0 if zoom == 1 and has_room and loss(2) < (1 - _WORTH_FINER) * loss(1) else zoom
+
+
+def _held_out_loss(
+    features: Features, names: Sequence[str], examples: Examples, zoom: float
+) -> float:
+    """Brier's score, in which each class has an equal say."""
+    examples, described = examples.described(features, zoom, f"Trying zoom {zoom:g}")
+    learner = Learner(
+        names, features.weights.classes, features.widths, examples, described, described
+    )
+    errors = np.square(learner.held_out().numpy() - np.eye(len(names))[examples.labels]).sum(1)
+    weights = examples.weights / np.bincount(examples.labels, examples.weights)[examples.labels]
+    return float(np.nansum(weights * errors))

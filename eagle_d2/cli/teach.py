@@ -71,7 +71,7 @@ def execute(options: argparse.Namespace) -> int:
         match = f"match its teacher's at a mean IoU of {agreement:.0f} on frames that were held out"
         report.append(
             "Those figures are its teacher's, so expect less of this small model. Its masks "
-            f"{'were not checked, as there are too few frames' if math.isnan(agreement) else match}."
+            f"{'could not be checked on so few frames' if math.isnan(agreement) else match}."
         )
     write_model(options.output, model, "\n".join(report))
     print(*report, f"Wrote {options.output}. Give it to `eagle-d2 predict` as --model.", sep="\n")

@@ -16,10 +16,10 @@ from tqdm import tqdm
 from eagle_d2.errors import InputError
 from eagle_d2.media import Box, Source, open_source
 from eagle_d2.media.box import Size
-from eagle_d2.media.companions import placing_files
+from eagle_d2.media.companions import stamp
 from eagle_d2.networks import Network
 from eagle_d2.networks.taught_net import describe, neighbours
-from eagle_d2.storage import cached_tensors, checksum, digest, files_digest
+from eagle_d2.storage import cached_tensors, checksum, digest
 
 from ..scale import WorkingScale
 from ..scaled import ScaledSource
@@ -102,7 +102,7 @@ class Features:
 
     def key(self, path: Path) -> str:
         """Changes with the file and with the model."""
-        return self._model_key + files_digest(map(str, [path, *placing_files(path)]))
+        return digest((self._model_key, path.resolve(), stamp(path)))
 
     def grid(self, path: Path, zoom: float) -> Grid:
         with self._opener(path) as opened:

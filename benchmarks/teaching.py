@@ -66,7 +66,7 @@ def _labels(frames: Frames, names: Sequence[str], marks: dict[Path, list[Mark]])
     return Labels(tuple(names), pictures, unlabelled=list(shots.values()))
 
 
-def uavid(kind: str, random: np.random.Generator) -> Result:
+def uavid(kind: str, dev: slice, random: np.random.Generator) -> Result:
     """A few labels lie in every fourth frame of `train`, and all 35 of those are the footage."""
     frames = _frames("uavid_small/train")
     few = dict(list(frames.items())[1::4])
@@ -76,16 +76,16 @@ def uavid(kind: str, random: np.random.Generator) -> Result:
         "all": partial(masks, frames, UAVID, len(frames)),
     }[kind](random)
     taught, predictor = _taught(labels)
-    return Result(_uavid_scores(predictor), taught)
+    return Result(_uavid_scores(predictor, dev), taught)
 
 
-def uavid_zoo(_: np.random.Generator) -> Result:
-    return Result({"six classes": _uavid_scores(_zoo())["six classes"]})
+def uavid_zoo(dev: slice, _: np.random.Generator) -> Result:
+    return Result({"six classes": _uavid_scores(_zoo(), dev)["six classes"]})
 
 
-def _uavid_scores(predictor: Predictor) -> dict[str, float]:
+def _uavid_scores(predictor: Predictor, dev: slice) -> dict[str, float]:
     sets = {"eight classes": ClassSet(UAVID), "six classes": ClassSet()}
-    pairs = [(ids, predictor(path)) for path, ids in _frames("uavid_small/dev").items()]
+    pairs = [(ids, predictor(path)) for path, ids in list(_frames("uavid_small/dev").items())[dev]]
     return {name: _mean_iou(pairs, UAVID, predictor.classes, own) for name, own in sets.items()}
 
 
@@ -210,28 +210,31 @@ def _zoo() -> Predictor:
     return Predictor(settings=_SETTINGS)
 
 
-# Each with its number of draws.
-ROWS: dict[str, tuple[Callable[[np.random.Generator], Result], int]] = {
-    "uavid-zoo": (uavid_zoo, 1),
-    "uavid-clicks": (partial(uavid, "clicks"), 3),
-    "uavid-masks": (partial(uavid, "masks"), 3),
-    "uavid-all-masks": (partial(uavid, "all"), 1),
-    "nepal-zoo": (partial(one_map_zoo, "nepal"), 1),
-    "nepal": (partial(one_map, "nepal"), 3),
-    "zanzibar-zoo": (partial(one_map_zoo, "zanzibar"), 1),
-    "zanzibar": (partial(one_map, "zanzibar"), 3),
-    "stanford": (stanford, 3),
-}
+def rows(dev: slice) -> dict[str, tuple[Callable[[np.random.Generator], Result], int]]:
+    """Each with its number of draws. `dev` picks the frames on which UAVid is scored."""
+    return {
+        "uavid-zoo": (partial(uavid_zoo, dev), 1),
+        "uavid-clicks": (partial(uavid, "clicks", dev), 3),
+        "uavid-masks": (partial(uavid, "masks", dev), 3),
+        "uavid-all-masks": (partial(uavid, "all", dev), 1),
+        "nepal-zoo": (partial(one_map_zoo, "nepal"), 1),
+        "nepal": (partial(one_map, "nepal"), 3),
+        "zanzibar-zoo": (partial(one_map_zoo, "zanzibar"), 1),
+        "zanzibar": (partial(one_map, "zanzibar"), 3),
+        "stanford": (stanford, 3),
+    }
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.teaching", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--only", nargs="+", choices=rows(slice(None)))
+    parser.add_argument("--quick", action="store_true", help="score every third frame of UAVid")
     options = parser.parse_args(arguments)
     reuse_freed_memory()
     print("| row | IoU: mean (each draw) | its own estimates | zooms |\n|---|---|---|---|")
-    for row in options.only:
-        measure, draws = ROWS[row]
+    table = rows(slice(1, None, 3) if options.quick else slice(None))
+    for row in options.only or table:
+        measure, draws = table[row]
         results = [measure(np.random.default_rng(draw)) for draw in range(draws)]
         figures = {name: [at.scores[name] for at in results] for name in results[0].scores}
         lessons = [at.taught for at in results if at.taught]

@@ -11,6 +11,7 @@ from eagle_d2.errors import InputError
 from eagle_d2.media.labels import Labels
 
 from ..weights import Weights
+from .edges import fitted_to_outlines
 from .estimate import Estimate, estimate
 from .examples import Examples, find_examples
 from .features import Features, zoomed
@@ -43,7 +44,9 @@ def teach(features: Features, labels: Labels, zoom: float | None = None) -> Taug
     rest = rest[~rest[:, 0].isnan()]
 
     learner = Learner(names, features.weights.classes, features.widths, examples, described, rest)
-    model = _model(features, names, learner.learn(), zoom)
+    indices = [*map(labels.names.index, names)]
+    head = fitted_to_outlines(learner.learn(), features, labels.pictures, indices, zoom)
+    model = _model(features, names, head, zoom)
     expected = estimate(names, examples, learner.held_out().numpy(), learner.shares.numpy())
     return Taught(model, zoom, expected, stills, problems)
 

@@ -15,8 +15,9 @@ from .learner import Learner
 
 _LEAST_OF_A_CLASS = 8  # clicks, on average; fewer cannot tell two zooms apart
 _TRIED_TILES = 200
-# The share of the held-out loss that a step must save. A finer one makes `predict` 4 times slower.
-_WORTH_COARSER, _WORTH_FINER = 0.02, 0.1
+# The held-out loss that a step must save. A coarser one blurs edges, which few labels show, and a
+# finer one makes `predict` four times slower.
+_WORTH_COARSER, _WORTH_FINER = 0.02, 0.04
 
 
 def remembered_zoom(
@@ -44,10 +45,11 @@ def find_zoom(
         return _held_out_loss(features, names, examples, zoom)
 
     zoom = 1.0
-    while zoom > 1 / 4 and loss(zoom / 2) < (1 - _WORTH_COARSER) * loss(zoom):
+    while zoom > 1 / 4 and loss(zoom / 2) < loss(zoom) - _WORTH_COARSER:
         zoom /= 2
     has_room = 4 * sum(len(features.grid(path, 1).tiles) for path in stills) <= MOST_TILES
-    return 2.0 if zoom == 1 and has_room and loss(2) < (1 - _WORTH_FINER) * loss(1) else zoom
+    may_gain = has_room and loss(1 / 2) > loss(1) + _WORTH_FINER
+    return 2.0 if may_gain and loss(2) < loss(1) - _WORTH_FINER else zoom
 
 
 def _held_out_loss(
@@ -60,4 +62,4 @@ def _held_out_loss(
     )
     errors = np.square(learner.held_out().numpy() - np.eye(len(names))[examples.labels]).sum(1)
     weights = examples.weights / np.bincount(examples.labels, examples.weights)[examples.labels]
-    return float(np.nansum(weights * errors))
+    return float(np.nansum(weights * errors) / len(names))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from eagle_d2.cli import main
 from eagle_d2.cli import teach as command
 from eagle_d2.media.footage import find_footage
 from eagle_d2.media.labels import read_labels
+from eagle_d2.networks import DetailNet
+from eagle_d2.networks.backbones import TimmStages
 from eagle_d2.runtime import Predictor, Weights, read_weights
-from eagle_d2.runtime.assembly import build_network
+from eagle_d2.runtime.assembly import network_arguments
 from eagle_d2.runtime.settings import IMPLIED, LOCAL
 from eagle_d2.runtime.teaching import Features, write_model, zoom
 from eagle_d2.runtime.teaching.examples import find_examples
@@ -47,7 +50,8 @@ def base(tmp_path_factory):
     sizes = {"INPUT.MIN_SIZE_TEST": 192, "TEST.TILE_SIZE": 160, "TEST.PIXEL_METRES": 0.05}
     settings = json.loads(json.dumps({**IMPLIED, **FROZEN_VIT, **sizes}))
     torch.manual_seed(0)
-    network = build_network({**LOCAL, **settings, "MODEL.TIMM.WEIGHTS": "random"})
+    backbone = partial(TimmStages, name="test_vit", weights="random", stages=(0, 1))
+    network = DetailNet(**network_arguments(DetailNet, {**LOCAL, **settings}, backbone))
     path = tmp_path_factory.mktemp("base") / "base.safetensors"
     write_model(path, Weights("base", path, network.state_dict(), network.classes.names, settings))
     return path

@@ -1,7 +1,6 @@
 """Spots spread over all the footage, labelled or not."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,21 +9,22 @@ from PIL import Image
 from eagle_d2.errors import InputError
 from eagle_d2.media.footage import Shot
 from eagle_d2.spacing import evenly_spaced
-from eagle_d2.storage import cached_file, files_digest
+from eagle_d2.storage import atomic_path, cached_folder, files_digest
 
 from .examples import MOST_TILES
 from .features import Features, Spots
 
-_MOST_STILLS, _FRAMES_OF_A_VIDEO = 60, 12
+_MOST_STILLS = 60
+_FRAMES_OF_A_VIDEO = (4, 30)  # the least and the most
 _SPOTS = 8000
 
 
 def find_stills(features: Features, shots: Sequence[Shot], problems: list[str]) -> list[Path]:
     """Photos, maps and frames of videos. Files that cannot be read are added to `problems`."""
-    stills = []
+    stills, count = [], int(np.clip(_MOST_STILLS // len(shots), *_FRAMES_OF_A_VIDEO))
     for shot in evenly_spaced(sorted(shots, key=lambda shot: shot.path), _MOST_STILLS):
         try:
-            own = _frames(shot.path) if shot.is_video else [shot.path]
+            own = _frames(shot.path, count) if shot.is_video else [shot.path]
             stills += [path for path in own if features.grid(path, 1).tiles]
         except InputError as error:
             problems.append(str(error))
@@ -42,19 +42,14 @@ def survey(features: Features, stills: Sequence[Path], zoom: float) -> Spots:
     return Spots(paths[owners], random.integers(boxes[owners, :2], boxes[owners, 2:]))
 
 
-def _frames(path: Path) -> list[Path]:
+def _frames(path: Path, count: int) -> list[Path]:
     """As files in the cache, so that a video is decoded once."""
     from eagle_d2.media.video import Video  # FFmpeg takes a moment to load
 
-    key = files_digest([str(path)])
-
-    def frame_file(index: int, image: np.ndarray) -> Path:
-        save = partial(Image.fromarray(image).save, compress_level=1)
-        return cached_file("stills", (key, index), ".png", save)
-
-    def decode(listing: Path) -> None:
-        frames = enumerate(Video(path).sample(_FRAMES_OF_A_VIDEO))
-        listing.write_text("\n".join(frame_file(*frame).name for frame in frames))
-
-    listing = cached_file("stills", key, ".txt", decode)
-    return [listing.with_name(name) for name in listing.read_text().split()]
+    folder = cached_folder("stills", (files_digest([str(path)]), count))
+    if not (done := folder / "done").exists():
+        for index, image in enumerate(Video(path).sample(count)):
+            with atomic_path(folder / f"frame_{index:02}.png") as partial:
+                Image.fromarray(image).save(partial, compress_level=1)
+        done.touch()
+    return sorted(folder.glob("frame_*.png"))

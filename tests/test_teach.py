@@ -12,15 +12,17 @@ import torch
 from eagle_d2.cli import main
 from eagle_d2.cli import teach as command
 from eagle_d2.media.footage import find_footage
-from eagle_d2.media.labels import read_labels
+from eagle_d2.media.labels import PictureLabels, Shape, read_labels
 from eagle_d2.networks import DetailNet
 from eagle_d2.networks.backbones import TimmStages
 from eagle_d2.runtime import Predictor, Weights, read_weights
 from eagle_d2.runtime.assembly import network_arguments
 from eagle_d2.runtime.settings import IMPLIED, LOCAL
 from eagle_d2.runtime.teaching import Features, write_model, zoom
+from eagle_d2.runtime.teaching.edges import fitted_to_outlines
 from eagle_d2.runtime.teaching.examples import find_examples
 from eagle_d2.runtime.teaching.features import Spots
+from eagle_d2.runtime.teaching.learner import Head
 
 from .helpers import FROZEN_VIT, save, write_map, write_video
 from .label_tools import ORIGIN, PIXEL, shape, write, write_layer, write_shapes
@@ -153,6 +155,18 @@ def test_the_zoom_changes_only_for_a_clear_gain(site, base, monkeypatch, losses,
     assert zoom.find_zoom(features, NAMES, examples, [site / "photos/0.png"]) == found
 
 
+def test_strokes_teach_too_but_promise_less(site, teach):
+    for seed in range(3):
+        strokes = [
+            shape(NAMES[truth(seed)[y, x]], [[x, y], [x + 16, y + 16]], "line")
+            for x in range(8, 128, 32)
+            for y in range(8, 96, 32)
+        ]
+        write_shapes(site / f"labels/{seed}.json", strokes, SIZE)
+    assert 70 < int(re.search(r"Expect a mean IoU of (\d+) to", teach("--zoom", 1))[1]) <= 80
+    assert accuracy() > 0.9
+
+
 def test_whole_masks_teach_too(site, teach):
     save(site / "masks/0.png", truth(0))
     write(site / "masks/classes.txt", "\n".join([*NAMES, "boat"]))
@@ -177,6 +191,23 @@ def test_outlines_in_one_part_of_a_map_speak_only_for_that_part(tmp_path, teach)
         "--unlabelled", "unknown", "--overwrite", footage="map.tif", labels="roofs.gpkg", status=1
     )
     assert "needs two classes, but only roof is labelled" in printed
+
+
+@pytest.mark.parametrize(("inset", "bias"), [(0, -3), (12, 0)])
+def test_a_swollen_class_is_cut_back_only_to_outlines_on_its_edge(base, site, inset, bias):
+    features = Features(read_weights(base))
+
+    def depth(spots, *_):
+        """Logits that cross 3 on the edge of a disc, and level off within it."""
+        inside = 40 - np.linalg.norm(spots.places + 0.5 - 48, axis=1, keepdims=True)
+        return torch.from_numpy(3 + inside.clip(-4, 4)).float()
+
+    features.at = depth
+    disc = Shape(0, shapely.Point(48, 48).buffer(40 - inset))
+    picture = PictureLabels(find_footage([site / "photos"]).shots[0], SIZE, [disc])
+    head = Head(torch.tensor([[1.0], [0.0]]), torch.zeros(2))
+    fitted = fitted_to_outlines(head, features, [picture], [0, 1], 1)
+    assert fitted.bias.tolist() == pytest.approx([bias, 0], abs=0.3)
 
 
 def test_fast_learns_the_taught_masks_from_videos_too(site, teach, base, monkeypatch):

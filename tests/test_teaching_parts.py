@@ -17,7 +17,8 @@ def examples_of(labels, pictures=None):
     count = len(labels)
     pictures = np.arange(count) % 10 if pictures is None else np.array(pictures)
     spots = Spots(np.array(["a"] * count), np.zeros((count, 2), int))
-    return Examples(spots, np.array(labels), np.ones(count, np.float32), pictures, np.arange(count))
+    weights, by_strokes = np.ones(count, np.float32), np.zeros(count, bool)
+    return Examples(spots, np.array(labels), weights, pictures, np.arange(count), by_strokes)
 
 
 def descriptions(labels, apart, car=None):

@@ -12,6 +12,7 @@ from .examples import Examples
 
 _RESAMPLES = 200
 _MARGIN = 5  # points, for what resampling cannot see, such as the error of the classes' shares
+_BORDER_MARGIN = 15  # points that may be lost at borders, if the labels test none
 _GRAINS = 4  # a class as large as this many examples of others has its false alarms half believed
 _FEW_PLACES, _WEAK_IOU = 10, 50
 
@@ -91,6 +92,7 @@ def estimate(
     )
     # A class that could not be checked may score anything.
     low = np.percentile(np.nan_to_num(again, nan=0).mean(1), 10) - _MARGIN
+    low -= _BORDER_MARGIN * examples.miss_borders
     high = np.percentile(np.nan_to_num(again, nan=100).mean(1), 90) + _MARGIN
     return Estimate(classes, max(float(low), 0), min(float(high), 100))
 

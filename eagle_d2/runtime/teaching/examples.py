@@ -20,8 +20,15 @@ _MOST_OF_A_CLASS = 1000  # spots, besides its clicks
 _SHRINK, _CELL = 2, 7  # areas are drawn at half the network's size, where a token spans 7 pixels
 _FOLDS = 5
 _FOUND = np.dtype(
-    [("picture", "i4"), ("tile", "i4"), ("place", "i4", 2), ("label", "i8"), ("pixels", "i4")]
-)  # a click has no pixels
+    [
+        ("picture", "i4"),
+        ("tile", "i4"),
+        ("place", "i4", 2),
+        ("label", "i8"),
+        ("pixels", "i4"),  # that it stands for; a click has none
+        ("by_stroke", "?"),
+    ]
+)
 
 
 class Examples(NamedTuple):
@@ -30,6 +37,7 @@ class Examples(NamedTuple):
     weights: np.ndarray  # (N,) float32; a click has 1
     pictures: np.ndarray  # (N,) numbers, in the order of the footage
     tiles: np.ndarray  # (N,) numbers, in the order of the pictures and then row by row
+    by_strokes: np.ndarray  # (N,) bool: whether its tile has a stroke of its class
 
     def take(self, chosen: np.ndarray) -> "Examples":
         return Examples(self.spots.take(chosen), *(field[chosen] for field in self[1:]))
@@ -41,6 +49,11 @@ class Examples(NamedTuple):
         if not on_data.any():
             raise InputError(f"{self.spots.paths[0]}: holds no data where it is labelled.")
         return self.take(on_data.numpy()), rows[on_data]
+
+    @property
+    def miss_borders(self) -> bool:
+        """Strokes run through the middle of things, so holding them out tests no border."""
+        return bool(self.weights[self.by_strokes].sum() > 0.2 * self.weights.sum())
 
     def folds(self) -> np.ndarray:
         """(N,) from 0. Neighbours share a fold, as they would give each other's answers away."""
@@ -70,7 +83,9 @@ def find_examples(features: Features, pictures: Sequence[PictureLabels]) -> Exam
     found, weights = found[weights > 0], weights[weights > 0]
     paths = np.array([str(picture.shot.path) for picture in pictures])[found["picture"]]
     spots = Spots(paths, found["place"].copy())
-    return Examples(spots, found["label"].copy(), weights, found["picture"], found["tile"])
+    return Examples(
+        spots, found["label"].copy(), weights, found["picture"], found["tile"], found["by_stroke"]
+    )
 
 
 def in_few_tiles(tiles: np.ndarray, labels: np.ndarray, most: int) -> np.ndarray:
@@ -97,6 +112,8 @@ def _by_tile(
             found.append(_spread(picture.with_marks(drawn).rasterise(core, size), core, random))
         if found:
             joined = np.concatenate(found)
+            stroked = [at.label for at in marks if at.kind is Kind.STROKE]
+            joined["by_stroke"] = np.isin(joined["label"], np.array(stroked))
             yield joined[joined["label"] != IGNORE]
 
 

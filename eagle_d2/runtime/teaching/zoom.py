@@ -18,6 +18,7 @@ _TRIED_TILES = 200
 # The held-out loss that a step must save. A coarser one blurs edges, which few labels show, and a
 # finer one makes `predict` four times slower.
 _WORTH_COARSER, _WORTH_FINER = 0.02, 0.04
+_WORTH_COARSER_BY_STROKES = 0.06
 
 
 def remembered_zoom(
@@ -44,8 +45,8 @@ def find_zoom(
     def loss(zoom: float) -> float:
         return _held_out_loss(features, names, examples, zoom)
 
-    zoom = 1.0
-    while zoom > 1 / 4 and loss(zoom / 2) < loss(zoom) - _WORTH_COARSER:
+    zoom, worth = 1.0, _WORTH_COARSER_BY_STROKES if examples.miss_borders else _WORTH_COARSER
+    while zoom > 1 / 4 and loss(zoom / 2) < loss(zoom) - worth:
         zoom /= 2
     has_room = 4 * sum(len(features.grid(path, 1).tiles) for path in stills) <= MOST_TILES
     may_gain = has_room and loss(1 / 2) > loss(1) + _WORTH_FINER

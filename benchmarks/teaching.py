@@ -50,7 +50,7 @@ def clicks(frames: Frames, names: Sequence[str], random: np.random.Generator) ->
     for label in range(len(names)):
         counts = np.array([np.count_nonzero(ids == label) for ids in frames.values()])
         for index in random.choice(len(paths), _CLICKS, p=counts / counts.sum()):
-            y, x = random.choice(np.argwhere(frames[paths[index]] == label)) + 0.5
+            y, x = np.add(random.choice(np.argwhere(frames[paths[index]] == label)), 0.5).tolist()
             marks.setdefault(paths[index], []).append(Shape.point(label, x, y))
     return _labels(frames, names, marks)
 

@@ -59,7 +59,7 @@ class Examples(NamedTuple):
         """(N,) from 0. Neighbours share a fold, as they would give each other's answers away."""
         groups = self.pictures if len(np.unique(self.pictures)) >= 3 else self.tiles
         ranks = np.unique(groups, return_inverse=True)[1]
-        count = ranks.max() + 1
+        count = int(ranks.max()) + 1
         return ranks * min(_FOLDS, count) // count
 
 
@@ -90,7 +90,7 @@ def find_examples(features: Features, pictures: Sequence[PictureLabels]) -> Exam
 
 def in_few_tiles(tiles: np.ndarray, labels: np.ndarray, most: int) -> np.ndarray:
     """(N,) bool: the spots of at most that many tiles, which the classes choose in turn."""
-    random, turns = np.random.default_rng(0), []
+    random, turns = np.random.default_rng(0), list[tuple[int, int]]()
     for label in np.unique(labels):
         turns += enumerate(random.permutation(np.unique(tiles[labels == label])).tolist())
     return np.isin(tiles, list(dict.fromkeys(tile for _, tile in sorted(turns)))[:most])

@@ -11,6 +11,7 @@ from .naming import NamingNet
 from .network import Network, Outputs
 from .open_detail_net import OpenDetailNet
 from .prompts import ViewPrompts, Wording
+from .taught_net import TaughtNet
 from .zero_shot_clip import ZeroShotCLIP
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Network",
     "OpenDetailNet",
     "Outputs",
+    "TaughtNet",
     "ViewPrompts",
     "Wording",
     "ZeroShotCLIP",

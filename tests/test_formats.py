@@ -23,7 +23,9 @@ def test_the_current_formats_have_samples():
     assert (SAMPLES / f"release_{release_format.FORMAT_VERSION}.safetensors").is_file()
 
 
-@pytest.mark.parametrize("path", sorted(SAMPLES.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted(set(SAMPLES.iterdir()) - set(SAMPLES.glob("*.sql"))), ids=lambda path: path.name
+)
 def test_a_sample_still_predicts(path):
     predictor, labels = Predictor(path), blocks(7, 3)
     assert predictor.classes == ("road", "tree", "other")

@@ -355,7 +355,8 @@ _POINTS = st.tuples(st.floats(0, WIDTH - 0.01), st.floats(0, HEIGHT - 0.01))
 @given(st.lists(st.lists(_POINTS, min_size=3, max_size=6), max_size=4), st.integers(5, 40))
 def test_the_boxes_of_a_picture_add_up_to_it(rings, side):
     # Off the pixels' centres, where either side may take a pixel.
-    marks = [Shape.area(at, np.round(ring) * 0.987 + 0.013) for at, ring in enumerate(rings)]
+    shift = (0.013, 0.0071828)  # or a diagonal would still run through them
+    marks = [Shape.area(at, np.round(ring) * 0.987 + shift) for at, ring in enumerate(rings)]
     areas = [mark for mark in marks if mark.kind is Kind.AREA]
     ids = np.where(blocks(side, 3) == 0, 9, 255).astype(np.uint8)
     picture = PictureLabels(Shot(None, None), (HEIGHT, WIDTH), [*areas, Mask.of(ids)])

@@ -128,7 +128,8 @@ def constructor_arguments(settings):
 
 def test_every_config_key_is_read_somewhere(monkeypatch):
     """By its whole name, or as an argument of a constructor, which takes none that it lacks."""
-    monkeypatch.setattr(assembly, "Clip", lambda *arguments: arguments)
+    for embedder in ("Clip", "SigLIP"):
+        monkeypatch.setattr(assembly, embedder, lambda *arguments: arguments)
     settings = flatten(default_config()) | {"MODEL.AST.SIM_LAYER": "layer1"}
     sources = (path for path in PACKAGE.rglob("*.py") if not re.search("_keys|defaults", path.name))
     unread = settings.keys() - unused_settings().keys() - set().union(*map(keys_read_by, sources))
@@ -153,7 +154,7 @@ def test_the_examples_of_the_pages_on_predicting_run(tmp_path, monkeypatch):
         exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
     assert (names["probabilities"].argmax(0) == names["predictor"]("frame.jpg")).all()
     assert (names["size"], names["box"], names["ids"].shape) == (
-        (648, 1152),
+        (540, 960),
         (0, 0, 48, 64),
         (48, 64),
     )

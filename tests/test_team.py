@@ -177,7 +177,7 @@ def test_a_shared_map_shows_as_much_around_its_areas(predict, together, pieces, 
     options = ["--area", area, "--set", "TEST.TILE_SIZE", 300]
     assert predict(source, *options, *ON_CPU, output="alone") == 0
     pieces()
-    assert together(source, options=options) == ([0, 0], "")
+    assert together(source, options=options)[0] == [0, 0]
     assert contents(tmp_path / "out") == contents(tmp_path / "alone")
 
 

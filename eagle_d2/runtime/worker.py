@@ -19,7 +19,7 @@ from eagle_d2.storage import atomic_path
 from .areas import Areas, Row
 from .board import Board, Task
 from .folder import OutputFolder
-from .layout import MAP_CONFIDENCE, VIDEO, is_corrected
+from .layout import MAP_CONFIDENCE, PREVIEWS, VIDEO, is_corrected
 from .outputs import OUTPUTS, Legend, PhotoResult, Result, pictures
 from .overlap import Behind, ahead
 from .predictor import Predictor
@@ -191,7 +191,9 @@ class Worker:
             Behind(self.overlaps) as behind,
         ):
             for frame in self._counted(frames, "frame", video.frame_count):
-                lacking = [k for k in kinds if k != VIDEO and not to.path(k, frame.number).exists()]
+                # The first frame is the preview, though it may not have been written yet.
+                own = [k for k in kinds if k != VIDEO and not (rows and k in PREVIEWS)]
+                lacking = [k for k in own if not to.path(k, frame.number).exists()]
                 photo = Photo(Window(frame.image), str(path), Camera())
                 result = self._photo_result(photo, lacking, frame.number)
                 areas = Areas(result.source, len(self.legend.classes))

@@ -94,12 +94,12 @@ def test_the_page_predicts_draws_and_scores_as_we_do(root, tmp_path, monkeypatch
     frame = save(root / "uavid_small/dev/images/a.png", image + noise(0, 96, 128) // 8)
     save(root / "uavid_small/dev/labels/a.png", np.array([2, 3, 1])[blocks(0, 3, 96, 128)], True)
     shutil.copy(frame, "frame.jpg")
-    small = "cfg.merge_from_list(['INPUT.MIN_SIZE_TEST', 192])\n"
+    # At its own size: Detectron2 resizes in 8 bits, which would tip pixels of so odd a picture.
+    small = "cfg.merge_from_list(['INPUT.MIN_SIZE_TEST', 96])\n"
     small += "cfg.DATALOADER.NUM_WORKERS = 0\npredictor ="
     exec(PREDICTING.replace("predictor =", small), names := {})
-    ours = Predictor("street_to_uavid/fast", 2)(frame)
-    # Detectron2 resizes in 8 bits, which tips some pixels of so unnatural a picture.
-    assert (names["mask"].numpy() == ours).mean() > 0.97 and len(np.unique(ours)) > 1
+    ours = Predictor("street_to_uavid/fast", 1)(frame)
+    assert (names["mask"].numpy() == ours).mean() > 0.999 and len(np.unique(ours)) > 1
     assert pixels("mask.jpg").shape == image.shape
     expected = evaluate(names["cfg"], names["predictor"].model, tmp_path, "").scores["sem_seg"]
     for key in ("IoU-road", "IoU-tree", "IoU-building"):

@@ -110,11 +110,11 @@ class ProbabilityField:
 
     def prepare(self, box: Box, size: Size) -> None:
         """Runs all tiles for that box together, which fills larger batches than a row does."""
-        self._run([*itertools.chain(*self._tiles_over(footprint(box, size, self.size)))])
+        self._run(self._own_tiles(box, size))
 
     def tiles_for(self, box: Box, size: Size) -> list[Box]:
         """Those that are read for that box: the survey's, if there is one."""
-        tiles = [*itertools.chain(*self._tiles_over(footprint(box, size, self.size)))]
+        tiles = self._own_tiles(box, size)
         if self._survey is None:
             return tiles
         return [*{wide: 0 for tile in tiles for wide in self._survey.tiles_for(tile, self.size)}]
@@ -123,6 +123,9 @@ class ProbabilityField:
         self._results = {tile: held for tile, held in self._results.items() if not is_done(tile)}
         if self._survey is not None:
             self._survey.forget(lambda wide: is_done(wide.grown(max(self._tile.size))))
+
+    def _own_tiles(self, box: Box, size: Size) -> list[Box]:
+        return [*itertools.chain(*self._tiles_over(footprint(box, size, self.size)))]
 
     def _tiles_over(self, window: Box) -> list[list[Box]]:
         tops, lefts = (

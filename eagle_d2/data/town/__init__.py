@@ -1,6 +1,7 @@
 """A procedural town, ray-cast with labels through a car's or a drone's camera."""
 
 from .camera import Camera
+from .flight import fly
 from .renderer import Rendering, render, render_pair, render_view
 from .scene import CATEGORIES, Solid, Town
 
@@ -10,6 +11,7 @@ __all__ = [
     "Rendering",
     "Solid",
     "Town",
+    "fly",
     "render",
     "render_pair",
     "render_view",

@@ -19,6 +19,7 @@ class Rendering(NamedTuple):
     image: np.ndarray  # (H, W, 3) uint8 RGB
     labels: np.ndarray  # (H, W) uint8 indices into CATEGORIES
     depth: np.ndarray  # (H, W) metres along the optical axis, infinite in the sky
+    things: np.ndarray  # (H, W) uint16: the number of each car and person, and 0 elsewhere
 
 
 def render_view(seed: int, view: str) -> Rendering:
@@ -49,6 +50,7 @@ def render(town: Town, camera: Camera) -> Rendering:
     depth = np.where(rays[..., 2] < 0, -origin[2] / rays[..., 2], np.inf)
     labels = np.full(depth.shape, CATEGORIES.index("sky"), np.uint8)
     colours = np.full(rays.shape, _SKY_COLOUR, float)
+    things = np.zeros(depth.shape, np.uint16)
     ground = np.isfinite(depth)
     labels[ground], colours[ground] = town.ground(
         (origin + rays[ground] * depth[ground, None])[:, :2]
@@ -63,6 +65,7 @@ def render(town: Town, camera: Camera) -> Rendering:
         nearer = (distance > 0) & (distance < depth[window])
         depth[window][nearer] = distance[nearer]
         labels[window][nearer] = CATEGORIES.index(solid.category)
+        things[window][nearer] = solid.thing
         colours[window][nearer] = _shade(
             solid, start + steps[nearer] * distance[nearer, None], town.sun
         )
@@ -73,7 +76,7 @@ def render(town: Town, camera: Camera) -> Rendering:
     colours *= (1 + grain * _NOISE[cells[..., 0], cells[..., 1], cells[..., 2]])[..., None]
     haze = 1 - np.exp(-depth / 600)[..., None]
     image = (colours + haze * (_SKY_COLOUR - colours)).clip(0, 255).astype(np.uint8)
-    return Rendering(image, labels, depth)
+    return Rendering(image, labels, depth, things)
 
 
 def _bounding_window(solid: Solid, camera: Camera) -> tuple[slice, slice] | None:

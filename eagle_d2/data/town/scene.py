@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 CATEGORIES = ("road", "building", "car", "tree", "terrain", "person", "sidewalk", "sky")
 
 _ROAD_EDGE, _SIDEWALK_EDGE = 4.0, 6.0  # from a street's centre line
+_DRIVING, _WALKING = (0.0, 7.0, 12.0), 1.4  # metres a second; a lane's cars share one speed
 _BLOCKS = range(-2, 3)
 _WALL_COLOURS = [(190, 120, 95), (215, 200, 170), (170, 170, 180), (150, 85, 70), (225, 220, 210)]
 
@@ -21,6 +22,8 @@ class Solid(NamedTuple):
     half_size: np.ndarray
     colour: np.ndarray
     rounded: bool = False
+    thing: int = 0  # the number of the car or person that it is part of, from 1
+    velocity: tuple[float, float, float] = (0, 0, 0)  # metres a second, in a flight
 
 
 class Town:
@@ -32,6 +35,7 @@ class Town:
         self._grass = self._vary((125, 160, 75), 12)
         self._paving = self._vary((180, 174, 165), 6)
         self.solids: list[Solid] = []
+        self._things = itertools.count(1)
         for block in itertools.product(_BLOCKS, _BLOCKS):
             corner = np.multiply(block, self.block_size)
             self._fill_block(corner)
@@ -71,16 +75,27 @@ class Town:
         def turned(length: float, across: float) -> np.ndarray:
             return np.roll([length, across], along)
 
+        street = round(corner[1 - along] / self.block_size)
         for distance, lane in itertools.product(np.arange(9, self.block_size - 6, 7), (-2.4, 2.4)):
             if uniform() < 0.3:
                 spot, paint = corner + turned(distance + uniform(-1, 1), lane), uniform(20, 245, 3)
                 self._add("car", spot, 0.2, [*turned(4.4, 1.9), 0.8], paint)
                 self._add("car", spot, 1.0, [*turned(2.3, 1.7), 0.55], 0.45 * paint)
+                speed = _DRIVING[(street + along + (lane < 0)) % len(_DRIVING)]
+                self._join_last_two(turned(np.copysign(speed, lane), 0))
         for _ in range(self._random.integers(2, 6)):
             across = self._random.choice([-1, 1]) * uniform(_ROAD_EDGE + 0.4, _SIDEWALK_EDGE - 0.4)
             spot = corner + turned(uniform(5, self.block_size - 5), across)
             self._add("person", spot, 0, (0.75, 0.75, 1.7), uniform(20, 220, 3), True)
             self._add("person", spot, 1.6, (0.4, 0.4, 0.4), (215, 165, 135), True)
+            self._join_last_two(turned(np.copysign(_WALKING, across), 0))
+
+    def _join_last_two(self, velocity: np.ndarray) -> None:
+        """Makes one thing of those solids."""
+        thing, (east, north) = next(self._things), velocity.tolist()
+        self.solids[-2:] = [
+            solid._replace(thing=thing, velocity=(east, north, 0)) for solid in self.solids[-2:]
+        ]
 
     def _add(
         self,

@@ -34,7 +34,7 @@ def add_eagle_config(cfg: CfgNode) -> None:
     cfg.DATASETS.TARGET_VIEW = "drone"
     cfg.DATASETS.CUSTOM = []  # your own folders: see datasets/README.md
 
-    cfg.DATALOADER.CACHED_FRAMES = 300  # of each view, files over 5 MB to keep decoded on disk
+    cfg.DATALOADER.CACHED_FRAMES = 300  # of each view, large or much used, to keep decoded on disk
     cfg.DATALOADER.CROP_POOL = 0  # train on this many crops of each view, whatever SEED; 0: endless
 
     cfg.INPUT.MIN_SIZE_TARGET = (512, 1024)  # as MIN_SIZE_TRAIN, for target frames
@@ -45,9 +45,11 @@ def add_eagle_config(cfg: CfgNode) -> None:
 
     paste = cfg.INPUT.PASTE = CfgNode()
     paste.CLASS = ""  # whose objects are cut from the source, shrunk, and pasted into its crops
+    paste.FROM = ()  # labelled sets to cut them from instead; a student's crops get them too
     paste.ONTO = ("road",)
     paste.HEIGHTS = (10, 26)  # the range, in pixels of a crop
     paste.COUNT = 6  # the most in a crop
+    paste.RESTYLED_SHARE = 0.0  # that get other clothes and a shadow, and are seen from above
 
     add_network_keys(cfg)
     add_method_keys(cfg)

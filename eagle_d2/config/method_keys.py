@@ -34,6 +34,7 @@ def add_method_keys(cfg: CfgNode) -> None:
     distillation = cfg.ADAPTATION.DISTILLATION = CfgNode()
     distillation.TEACHER = ""  # a zoo name, a weights file or a run's folder
     distillation.FRAMES = 0  # evenly spaced target frames that it labels; 0: all
+    distillation.SHORT_EDGES = ()  # at each of which it looks at a frame; empty: at its own alone
     distillation.RARE_CLASS_TEMPERATURE = 0.0  # as DAFormer's, by the teacher's masks; 0: off
 
     statistics = cfg.ADAPTATION.TARGET_STATISTICS = CfgNode()

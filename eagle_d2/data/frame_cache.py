@@ -1,4 +1,4 @@
-"""Decoded copies of large frames on disk. Unpacking a 4K PNG takes far longer than cropping it."""
+"""Decoded copies of frames on disk. Unpacking a picture takes far longer than cropping it."""
 
 import itertools
 import os
@@ -15,12 +15,14 @@ from .check import frames_key
 from .frame import Frame
 
 _LARGE_FILE_BYTES = 5_000_000
+_MANY_CROPS = 100  # of one frame
 
 
-def large_images(frames: Iterable[Frame], limit: int) -> frozenset[str]:
-    """The first `limit` image files that are worth caching."""
+def images_to_cache(frames: Iterable[Frame], crops: int, limit: int) -> frozenset[str]:
+    """The first `limit` that are large, or of which a run of so many crops cuts many."""
     paths = dict.fromkeys(frame.image for frame in frames)
-    large = (path for path in paths if os.path.getsize(path) > _LARGE_FILE_BYTES)
+    least_bytes = 0 if crops >= _MANY_CROPS * len(paths) else _LARGE_FILE_BYTES
+    large = (path for path in paths if os.path.getsize(path) > least_bytes)
     return frozenset(itertools.islice(large, limit))
 
 

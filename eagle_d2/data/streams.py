@@ -25,9 +25,9 @@ from .augmentation import RandomCrop
 from .catalog import get_dataset, without_mixed
 from .check import frames_key
 from .frame import Frame
-from .frame_cache import large_images, read_cached
+from .frame_cache import images_to_cache, read_cached
 from .mixture import Epochs, Use, source_use, target_use
-from .pasting import Pasting
+from .pasting import Pasting, lending_frames
 from .run_classes import trained_classes
 
 _CROP_TRIES = 11
@@ -98,9 +98,7 @@ class CropStream(Dataset[Batch]):
                 frames = without_mixed(frames, classes)
             sets.append((frames, source_use(cfg, name)))
         stream = cls._from_config(cfg, sets, labelled_crop(cfg, cfg.INPUT.MIN_SIZE_TRAIN), 1)
-        stream.pasting = Pasting.from_config(cfg)
-        if stream.pasting:
-            stream.objects = stream.pasting.cut_out(stream.frames, classes)
+        stream.paste_from(lending_frames(cfg) or stream.frames, cfg)
         return stream
 
     @classmethod
@@ -124,7 +122,8 @@ class CropStream(Dataset[Batch]):
                 if uses.setdefault(frame.image, use) != use:
                     raise InputError(f"{frame.image} is in two data sets whose options differ.")
         classes, options = trained_classes(cfg), cfg.DATALOADER
-        cached = large_images(frames, options.CACHED_FRAMES)
+        crops = options.CROP_POOL or cfg.SOLVER.MAX_ITER * cfg.SOLVER.IMS_PER_BATCH
+        cached = images_to_cache(frames, crops, options.CACHED_FRAMES)
         seed = (cfg.SEED, number)
         return cls(
             frames, classes, crop, seed, options.NUM_WORKERS, cached, options.CROP_POOL, uses=uses
@@ -142,6 +141,12 @@ class CropStream(Dataset[Batch]):
             draw = self.sampler(position, random)
             if random.random() < self._use_of(self.frames[draw.frame]).chance:
                 return draw
+
+    def paste_from(self, frames: Sequence[Frame], cfg: CfgNode) -> None:
+        """Objects of these labelled frames go into its crops, as INPUT.PASTE says."""
+        self.pasting = Pasting.from_config(cfg)
+        if self.pasting:
+            self.objects = self.pasting.cut_out(frames, self.classes)
 
     def thin_to(self, count: int) -> None:
         """Keeps at most `count` frames. The weights choose them, and then count no more."""

@@ -92,6 +92,7 @@ def _recipe(weights: Weights) -> dict[str, Any]:
     source = trained.DATASETS.TRAIN if _on_disk(trained.DATASETS.TRAIN) else ()
     recipe = {
         "DATASETS.TRAIN": source,
+        "INPUT.PASTE.FROM": trained.INPUT.PASTE.FROM if _on_disk(trained.INPUT.PASTE.FROM) else (),
         "SOLVER.WARMUP_ITERS": 20,
         "SOLVER.BASE_LR": trained.SOLVER.BASE_LR / 4,
         "MODEL.FREESEG.PROMPT_STAGE": 0.0,  # its prompts have been learned

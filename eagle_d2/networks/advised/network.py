@@ -16,12 +16,11 @@ from ..prompts import ViewPrompts, Wording
 from ..sharpening import shared_among_alike
 from ..zero_shot_clip import best_cosines
 from .opinion import GROUND_WORDS, reweighed
-from .outlining import prompt_points, snapped, without_specks
+from .outlining import OBJECTS, prompt_points, snapped, without_specks
 from .sam import Outlines, Sam
 
 _TEXT_WEIGHT = 100  # of the text models' mean cosine, as a logit
 _TEXT_MODEL_SIDE = 224
-_OBJECTS = {"car": 0.75, "person": 0.65}  # each with the least mean probability of a true one
 
 
 class AdvisedNet(DetailNet):
@@ -33,7 +32,7 @@ class AdvisedNet(DetailNet):
             raise InputError("AdvisedNet needs the package transformers, for SAM 2.")
         self.sam, self.clip_words = Sam(), ViewPrompts(wording, self.classes.names)
         self.siglip_words = ViewPrompts(Wording(SigLIP(), wording.templates), self.classes.names)
-        self._ground, self._objects = self._by_index(GROUND_WORDS), self._by_index(_OBJECTS)
+        self._ground, self._objects = self._by_index(GROUND_WORDS), self._by_index(OBJECTS)
 
     def name_pixels(self, images: Tensor, view: str) -> Tensor:
         outputs = self.run_network(images, view)

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from .sam import Outlines
 
+OBJECTS = {"car": 0.75, "person": 0.65}  # each with the least mean probability of a true one
 _GRID, _PLAIN_GRID = 6, 2  # points along each side; fewer where a tile shows one class
 _MOST_OBJECTS = 44
 # What an outline needs: the mean probability of its class within it, SAM's own estimate of its IoU,

@@ -10,6 +10,7 @@ from PIL import Image
 
 from eagle_d2.data import CropStream, frame_cache, town
 from eagle_d2.data.augmentation import RandomCrop
+from eagle_d2.data.pasting import Pasting
 from eagle_d2.runtime.scale import WorkingScale
 
 from .helpers import COLOURS, blocks, configure, noise, save
@@ -122,6 +123,27 @@ def test_only_a_share_of_the_crops_is_turned():
     crop = RandomCrop((32, 32), (32, 32), rotation=180, rotation_share=0.25)
     crops = [crop(np.dstack([labels] * 3), labels, np.random.default_rng(n))[1] for n in range(200)]
     assert 35 < sum((cropped != labels).any() for cropped in crops) < 65
+
+
+def test_a_restyled_object_has_other_colours_and_a_shadow_that_is_not_labelled():
+    person = np.zeros((40, 14, 4), np.float32)
+    person[..., 3] = 255
+    image, labels = np.full((99, 99, 3), 200, np.uint8), np.full((99, 99), 2, np.uint8)
+    labels[50, 50], shirts, shadows = 0, set(), 0
+    for seed in range(20):
+        pasting, random = Pasting(1, (0,), (30, 30), 1, 1), np.random.default_rng(seed)
+        pixels, after = pasting(image, labels, [person], random)
+        rows = np.nonzero(after == 1)[0]
+        assert not len(rows) or 30 <= np.ptp(rows) < 42
+        shirts.add(tuple(pixels[45, 50]))
+        shadows += (pixels[after != 1] < 160).any()
+    assert len(shirts) > 5 and 1 < shadows < len(shirts) and (image == 200).all()
+
+
+def test_frames_are_cached_if_a_run_crops_each_many_times(config_file):
+    for steps, pool, cached in ((2, 0, False), (9999, 0, True), (9999, 8, False)):
+        settings = {"SOLVER.MAX_ITER": steps, "DATALOADER.CROP_POOL": pool}
+        assert bool(CropStream.source(configure(config_file, settings)).cached_images) == cached
 
 
 def test_pasted_objects_are_small_and_stand_on_their_ground(config_file, root):

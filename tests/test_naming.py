@@ -82,6 +82,12 @@ def test_a_new_name_contests_only_the_classes_that_can_hold_it():
     assert "weeds" in claimants("grass,weeds", "terrain")["weeds"]
 
 
+@pytest.mark.parametrize("kind, home", [("tall grass", "terrain"), ("red cars", "car")])
+def test_a_kind_is_at_home_where_its_noun_is(kind, home):
+    (claim,) = (claim for claim in claims_of(f"road,{kind}") if kind in claim.words)
+    assert claim.odds[ClassSet().index_of(home)] == 1
+
+
 @given(
     st.lists(st.sampled_from([*KNOWN, *NEAR, "cow", "red car"]), min_size=2, unique=True),
     st.booleans(),

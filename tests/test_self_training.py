@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from eagle_d2.adaptation import SelfTraining
+from eagle_d2.adaptation.distillation import Teacher, joined_looks
 from eagle_d2.adaptation.parts.smoothing import smooth_along_edges
 from eagle_d2.adaptation.parts.teacher import MeanTeacher
 from eagle_d2.classes import IGNORE
@@ -19,7 +20,7 @@ from eagle_d2.errors import InputError
 from eagle_d2.networks.frozen_kernels import FrozenKernels
 from eagle_d2.networks.pixel_losses import balanced_cross_entropy_and_dice
 
-from .helpers import COLOURS, DETAIL_NET, FROZEN_VIT, configure, logged_metrics, save
+from .helpers import COLOURS, DETAIL_NET, FROZEN_VIT, configure, logged_metrics, pixels, save
 
 
 def test_losses_against_torch_and_a_plain_dice():
@@ -122,6 +123,46 @@ def test_a_student_learns_from_its_teacher_alone(config_file, colour_model, root
     assert (trainer.target.frames[0].read_labels(trainer.model.classes) == 1).all()  # not stale
     with pytest.raises(InputError, match="has the classes"):
         Trainer(configure(config_file, overrides | {"DATASETS.CLASSES": ("tree", "road")}))
+
+
+def test_a_teacher_takes_the_ground_from_all_looks_and_sure_objects_from_the_closest():
+    names = ("road", "building", "Car")
+    wide = [[0.1, 0.9, 0], [1, 0, 0], [0.1, 0, 0.9], [0, 1, 0], [0, 0, 0]]
+    close = [[0.6, 0.4, 0], [0.1, 0, 0.9], [0.8, 0.2, 0], [0.4, 0, 0.6], [0, 0, 0]]
+    looks = [torch.tensor(look).T[:, None] for look in (wide, close)]
+    assert joined_looks(looks, names).tolist() == [[1, 2, 0, 1, 255]]
+    assert joined_looks([look[:2] for look in looks], names[:2]).tolist() == [[1, 0, 0, 1, 255]]
+
+
+def test_a_teacher_looks_at_each_short_edge(config_file, colour_model, root, network_passes):
+    settings = {"ADAPTATION.DISTILLATION.TEACHER": colour_model}
+    image = [str(root / "air/images/0.png")]
+    (plain,) = Teacher(configure(config_file, settings)).masks(image)
+    network_passes.clear()
+    settings["ADAPTATION.DISTILLATION.SHORT_EDGES"] = (96, 24)
+    (joined,) = Teacher(configure(config_file, settings)).masks(image)
+    assert [shape[2] for shape in network_passes] == [24, 96]
+    assert (pixels(plain) == pixels(joined)).mean() > 0.95
+
+
+def test_a_student_gets_objects_of_a_set_that_it_does_not_train_on(config_file, colour_model, root):
+    labels = np.zeros((48, 64), int)
+    save(root / "air/images/0.png", COLOURS[labels])
+    labels[5:45, 20:34] = 1
+    save(root / "street/images/0.png", COLOURS[labels])
+    save(root / "street/labels/0.png", labels)
+    settings = DETAIL_NET | {
+        "ADAPTATION.METHODS": ("Distillation",),
+        "ADAPTATION.DISTILLATION.TEACHER": colour_model,
+        "DATASETS.TRAIN": (),
+        "INPUT.PASTE.CLASS": "tree",
+    }
+    for lenders in ((), configure(config_file).DATASETS.TRAIN):
+        trainer = Trainer(configure(config_file, settings | {"INPUT.PASTE.FROM": lenders}))
+        target = trainer.target
+        trainer.methods["Distillation"].prepare(trainer.model, trainer.source, target)
+        crops = [target.cut(target.frames[0], np.random.default_rng(seed)) for seed in range(9)]
+        assert any((crop.labels == 1).any() for crop in crops) == bool(lenders)
 
 
 def test_a_pool_holds_the_same_crops_in_another_order_for_each_seed(config_file):

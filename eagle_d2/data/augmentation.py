@@ -31,11 +31,12 @@ class RandomCrop:
             for length, crop in zip(labels.shape, self.size, strict=True)
         )
         size = (to_columns.stop - to_columns.start, to_rows.stop - to_rows.start)
-        image_crop = np.full((*self.size, 3), PADDING_COLOUR, np.uint8)
         pixels = self._jitter(resize(image[rows, columns], size), random)
         if self.other_camera_share and random.random() < self.other_camera_share:
             pixels = _through_other_camera(pixels, random)
-        image_crop[to_rows, to_columns] = pixels
+        below, right = self.size[0] - to_rows.stop, self.size[1] - to_columns.stop
+        margins = (to_rows.start, below, to_columns.start, right)
+        image_crop = cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_CONSTANT, value=PADDING_COLOUR)
         label_crop = np.full(self.size, IGNORE, labels.dtype)
         label_crop[to_rows, to_columns] = cv2.resize(
             labels[rows, columns], size, interpolation=cv2.INTER_NEAREST_EXACT
@@ -53,7 +54,7 @@ class RandomCrop:
             return image
         brightness, contrast, saturation = 1 + self.colour_jitter * random.uniform(-1, 1, 3)
         mixing = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) / 3)
-        offset = np.full((3, 1), brightness * (1 - contrast) * image.mean())
+        offset = np.full((3, 1), brightness * (1 - contrast) * np.mean(cv2.mean(image)[:3]))
         return cv2.transform(image, np.hstack([mixing, offset]))
 
 

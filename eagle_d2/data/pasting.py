@@ -72,14 +72,15 @@ class Pasting:
         objects: Sequence[np.ndarray],
         random: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
-        places = np.flatnonzero(np.isin(np.arange(256), self.onto)[labels])
+        places = np.flatnonzero(np.isin(np.arange(256), self.onto).take(labels))
         if not (len(places) and objects):
             return image, labels
         image, labels = image.copy(), labels.copy()
         for place in random.choice(places, random.integers(self.count + 1)):
             height = round(np.exp(random.uniform(*np.log(self.heights))))
             pixels = objects[int(random.integers(len(objects)))]
-            restyles = self.restyled_share and random.random() < self.restyled_share
+            is_alone = pixels.shape[0] > 1.8 * pixels.shape[1]  # a group is wider
+            restyles = self.restyled_share and is_alone and random.random() < self.restyled_share
             pixels = _to_height(_restyled(pixels, random) if restyles else pixels, height)
             row, column = divmod(int(place), labels.shape[1])
             reach = math.ceil(math.hypot(*pixels.shape[:2]) * (1.5 if restyles else 0.5)) + _RIM
@@ -120,11 +121,11 @@ def _restyled(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """People in street frames are mostly dark, and seen at their full height."""
     pixels, (height, width) = pixels.copy(), pixels.shape[:2]
     collar, waist, hem = (round(height * share) for share in (0.17, 0.52, random.uniform(0.7, 1)))
-    for part, brightest in ((pixels[collar:waist], 200), (pixels[waist:hem], 110)):
+    for part, brightest in ((pixels[collar:waist], 150), (pixels[waist:hem], 80)):
         vividness = random.random() ** 2
         colour = brightest * (vividness * random.random(3) + (1 - vividness) * random.random())
         part[..., :3] = part[..., :3] / 2 + colour * part[..., 3:] / 255
-    return cv2.resize(pixels, (round(width * random.uniform(1, 1.7)), height))
+    return cv2.resize(pixels, (round(width * random.uniform(1, 1.5)), height))
 
 
 def _to_height(pixels: np.ndarray, height: int) -> np.ndarray:

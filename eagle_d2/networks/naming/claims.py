@@ -103,8 +103,9 @@ class _Claims:
         if (index := find_name(word, self.known)) is not None:
             return _Reading(name, word, self.known[index], False)
         last = name_key(word).rpartition(" ")[2]
-        if " " in word and (index := find_name(last.removesuffix("s"), self.known)) is not None:
-            return _Reading(name, word, self.known[index], True)
+        for noun in (last, last.removesuffix("s")) if " " in word else ():
+            if (index := find_name(noun, self.known)) is not None:
+                return _Reading(name, word, self.known[index], True)
         nearest = max(self.known, key=lambda known: self._cosine(word, known))
         alike = self._cosine(word, nearest) >= _SAME_MEANING and nearest != OTHER
         return _Reading(name, word, nearest if alike else None, False)

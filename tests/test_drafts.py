@@ -177,7 +177,7 @@ def test_stopping_and_adding_footage_give_what_one_job_gives(predict, tmp_path, 
     footage = [*photos[:2], write_video(tmp_path / "v.mp4", [IMAGE] * 4), photos[2]]
     assert predict(*footage, *DRAFTS, output="whole") == 0
     with pytest.MonkeyPatch.context() as patch:
-        failing_at(patch, pipeline.Segmentation, "piece", 5, KeyboardInterrupt)
+        failing_at(patch, pipeline.Segmentation, "coarse", 2, KeyboardInterrupt)
         assert predict(*footage[:3], *DRAFTS) == 130
     assert len(COCO(out / COCO_FILE).imgs) == 2
     assert predict(*footage[:3], *DRAFTS) == 0 and predict(footage[3], *DRAFTS) == 0

@@ -176,7 +176,7 @@ def test_a_job_gives_the_cpus_files_while_it_reads_and_writes_in_threads(
 
         monkeypatch.setattr(owner, name, noted)
     assert predict(*options, output="cpu") == 1
-    assert set().union(*threads.values()) == {threading.main_thread()}
+    assert threads["read"] == threads["add"] == {threading.main_thread()}
     threads.clear()
     with pretended_gpu():
         assert predict(*options, "--set", "MODEL.DEVICE", "cuda") == 1

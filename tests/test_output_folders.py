@@ -16,6 +16,7 @@ from eagle_d2.data import get_dataset
 from eagle_d2.media.footage import find_footage
 from eagle_d2.runtime import pipeline
 from eagle_d2.runtime.folder import OutputFolder
+from eagle_d2.runtime.outputs import pictures
 
 from .helpers import (
     COLOURS,
@@ -167,8 +168,8 @@ def test_one_long_file_goes_on_after_ctrl_c(predict, tmp_path, network_passes, k
     assert predict(source, output="whole") == 0
     whole = len(network_passes)
     with pytest.MonkeyPatch.context() as patch:
-        late = 11 if kind == "map" else 5
-        failing_at(patch, pipeline.Segmentation, "piece", late, KeyboardInterrupt)
+        late = ("piece", 11) if kind == "map" else ("coarse", 5)
+        failing_at(patch, pipeline.Segmentation, *late, KeyboardInterrupt)
         assert predict(source) == 130
     assert not list((tmp_path / "out").rglob(source.name))
     network_passes.clear()
@@ -181,7 +182,7 @@ def test_frames_that_are_added_to_a_finished_video_go_on_too(predict, tmp_path):
     assert predict(video) == 0
     overlay = (tmp_path / "out/v.mp4").stat().st_ino
     with pytest.MonkeyPatch.context() as patch:
-        failing_at(patch, pipeline.Segmentation, "piece", 4, KeyboardInterrupt)
+        failing_at(patch, pipeline.Segmentation, "coarse", 2, KeyboardInterrupt)
         assert predict(video, "--save", "ids") == 130
     assert predict(video, "--save", "ids") == 0 and len([*(tmp_path / "out/ids/v").iterdir()]) == 6
     assert (tmp_path / "out/v.mp4").stat().st_ino == overlay
@@ -189,7 +190,7 @@ def test_frames_that_are_added_to_a_finished_video_go_on_too(predict, tmp_path):
 
 def test_an_unfinished_videos_frames_keep_another_legend_out(predict, photos, tmp_path, capsys):
     with pytest.MonkeyPatch.context() as patch:
-        failing_at(patch, pipeline.Segmentation, "piece", 4, KeyboardInterrupt)
+        failing_at(patch, pictures, "overlay", 4, KeyboardInterrupt)
         assert predict(write_video(tmp_path / "v.mp4", [IMAGE] * 6), "--save", "ids") == 130
     assert predict(photos, "--classes", "tree,other") == 1 and "v.mp4" in capsys.readouterr().err
 

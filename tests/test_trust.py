@@ -144,15 +144,16 @@ def test_a_job_that_goes_on_gives_the_same(predict, tmp_path, network_passes, na
     if name == "map.tif":
         source = write_map(tmp_path / name, fading(32, 6144), tiled=True)
     else:
-        source = write_video(tmp_path / name, np.split(fading(48, 384), 6, 1))
+        source = write_video(tmp_path / name, np.split(fading(48, 384), 6, 1), rate=1)
     assert predict(source, "--save", then, output="whole") == 0
     whole = len(network_passes)
     with pytest.MonkeyPatch.context() as patch:
-        failing_at(patch, pipeline.Segmentation, "piece", 6, KeyboardInterrupt)
+        step = "piece" if name == "map.tif" else "coarse"
+        failing_at(patch, pipeline.Segmentation, step, 6, KeyboardInterrupt)
         assert predict(source, "--save", first) == 130
     network_passes.clear()
     assert predict(source, "--save", then) == 0
-    assert (len(network_passes) < whole / 2) == (first == then)
+    assert (len(network_passes) < whole / 2) == (first == then or name == "video.mp4")
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 
 

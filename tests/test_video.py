@@ -29,7 +29,7 @@ def test_a_video_keeps_its_order_size_and_rate(predict, tmp_path, name, rate, si
     assert shown.shape == (7, *size, 3)
     assert np.abs(shown.mean((1, 2)) - (0.55 * COLOURS + 0.45 * palette)[order]).max() < 8
     assert [pixels(tmp_path / f"out/ids/v/{n:06d}.png")[9, 9] for n in range(7)] == order
-    assert [np.argmax(list(map(int, row[2:]))) for row in rows(tmp_path / "out")[1:]] == order
+    assert [np.argmax(list(map(int, row[2:5]))) for row in rows(tmp_path / "out")[1:]] == order
 
 
 def test_a_playlist_is_not_followed(tmp_path):

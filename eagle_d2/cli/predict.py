@@ -1,10 +1,13 @@
 """Segment photos, maps, videos, and folders of them."""
 
 import argparse
+import math
 import os
+import re
 import signal
 import sys
 from collections import Counter
+from fractions import Fraction
 from pathlib import Path
 
 from eagle_d2.allocator import importing_quickly, reuse_freed_memory
@@ -13,6 +16,14 @@ from eagle_d2.errors import InputError, Stopped, WriteError, bullet_list
 from .options import add_bands_option, add_model_options, add_output_options, add_scale_option
 
 _GOING_ON = "What is finished is kept, and the same command goes on from there."
+
+
+def time(text: str) -> float:
+    """Seconds, from a number of them, or from minutes or hours before colons."""
+    if not re.fullmatch(r"(\d+:){0,2}(\d+\.?\d*|\.\d+)", text):
+        raise ValueError(text)
+    parts = map(Fraction, reversed(text.split(":")))  # exact, as a frame may lie right at the time
+    return float(sum(part * 60**place for place, part in enumerate(parts)))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +41,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--video-frames", action="store_true", help="write them for each frame of a video too"
+    )
+    parser.add_argument(
+        "--start",
+        type=time,
+        default=0,
+        metavar="TIME",
+        help="where to begin in each video, in seconds or as in 1:30.5",
+    )
+    parser.add_argument(
+        "--end", type=time, default=math.inf, metavar="TIME", help="where to stop in each video"
+    )
+    parser.add_argument(
+        "--every", type=int, default=1, metavar="N", help="take only every Nth frame of a video"
+    )
+    parser.add_argument(
+        "--single-frames",
+        action="store_true",
+        help="segment each frame of a video on its own, which is slower and flickers",
     )
     parser.add_argument(
         "--area",
@@ -52,6 +81,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Apple's GPU lacks a few operators
     with importing_quickly():
+        from eagle_d2.media.span import Span
         from eagle_d2.runtime import Predictor
         from eagle_d2.runtime.job import FolderJob
         from eagle_d2.runtime.request import Request
@@ -66,6 +96,8 @@ def execute(options: argparse.Namespace) -> int:
         options.bands,
         dict(options.colour),
         options.overwrite,
+        Span(options.start, options.end, options.every),
+        options.single_frames,
     )
     job = FolderJob(options.inputs, options.output, request, team)
     if team.rank == 0 and (skipped := [str(path) for path in job.footage.skipped]):

@@ -45,9 +45,12 @@ class Source(ABC):
 
     def pixels(self) -> np.ndarray:
         """All of them, (H, W, 3) uint8 RGB."""
+        return self.whole().pixels
+
+    def whole(self) -> Window:
         check_size(self.name, *self.size)
         window = self.read(Box.of(self.size))
-        return np.zeros((*self.size, 3), np.uint8) if window is None else window.pixels
+        return window or Window(np.zeros((*self.size, 3), np.uint8), np.zeros(self.size, bool))
 
     def notes(self) -> list[str]:
         """Sentences on what had to be guessed in reading it."""

@@ -5,7 +5,7 @@ import itertools
 import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -15,14 +15,16 @@ import av
 import av.logging
 import cv2
 import numpy as np
-from av.container import InputContainer
+from av.container import InputContainer, OutputContainer
 from av.video.frame import PictureType
 
 from eagle_d2.errors import InputError
 from eagle_d2.spacing import evenly_spaced
 from eagle_d2.storage import atomic_path
 
+from .box import Size
 from .source import check_size
+from .span import WHOLE, Span
 
 # By content, FFmpeg would also take a playlist, and open the files and addresses that it names.
 _CONTAINERS = "mov,avi,matroska,mpegts,mpeg,mpegvideo,asf"
@@ -30,6 +32,8 @@ _CONTAINERS = "mov,avi,matroska,mpegts,mpeg,mpegvideo,asf"
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 _TIME_BASE = Fraction(1, 600_000)  # holds the frame times of all usual rates exactly
 _OVERLAY_MARK = "Masks drawn by eagle_d2"
+# The next preset takes 1.7 times as long, for a file of half the size.
+_ENCODING = {"preset": "ultrafast", "crf": "23"}
 _REORDERED_FRAMES = 8  # the farthest that a codec moves a frame from its place
 _TS_PACKETS = (188, 192)  # bytes, which begin with a G; camcorders put four more before it
 _MOST_FAILED_READS = 100  # in a row
@@ -66,6 +70,28 @@ class Video:
             self._time_base = Fraction(stream.time_base or 0)
 
     def __iter__(self) -> Iterator[VideoFrame]:
+        return self.frames()
+
+    def frames(self, span: Span = WHOLE, least_number: int = 0) -> Iterator[VideoFrame]:
+        """Those of the span. They keep the times and numbers that they have in the whole video."""
+        count = 0
+        for frame, seconds, number in self._timed():
+            if float(seconds) >= span.end:
+                break
+            if float(seconds) >= span.start:
+                if count % span.every == 0 and number >= least_number:
+                    yield VideoFrame(self._displayed(frame), seconds, number)
+                count += 1
+        if not count:
+            end = f"{span.end:g} s" if span.end < math.inf else "its end"
+            raise InputError(f"{self.path}: has no frame from {span.start:g} s to {end}")
+
+    def count_of(self, span: Span) -> int:
+        """About how many frames the span has, or 0 if the container does not say."""
+        frames = min(span.end * self.rate, self.frame_count) - span.start * self.rate
+        return max(math.ceil(frames / span.every), 0)
+
+    def _timed(self) -> Iterator[tuple[av.VideoFrame, Fraction, int]]:
         start, seconds, number = None, -1 / self.rate, -1
         for frame, ticks in _in_order(self._decode()):
             stamp = ticks * self._time_base
@@ -74,7 +100,7 @@ class Video:
             # Some containers have no times, and joined clips start theirs again.
             seconds = stamp - start if stamp - start > seconds else seconds + 1 / self.rate
             number = max(number + 1, round(seconds * self.rate) if self.damage else 0)
-            yield VideoFrame(self._displayed(frame), seconds, number)
+            yield frame, seconds, number
 
     def sample(self, count: int) -> Iterator[np.ndarray]:
         """At most `count` evenly spaced frames."""
@@ -262,23 +288,57 @@ def is_overlay(path: Path) -> bool:
 
 
 @contextmanager
-def writing_video(path: Path, rate: Fraction) -> Iterator[Callable[[VideoFrame], None]]:
-    """H.264 in MP4. The file appears only once it is whole."""
+def _new_overlay(path: Path) -> Iterator[OutputContainer]:
+    """The file appears only once it is whole."""
     with atomic_path(path) as partial, av.open(str(partial.absolute()), "w") as file:
         file.metadata["comment"] = _OVERLAY_MARK
-        stream = file.add_stream("h264", rate, {"preset": "veryfast", "crf": "20"})
+        yield file
+
+
+@contextmanager
+def writing_video(
+    path: Path, rate: Fraction, size: Size | None = None
+) -> Iterator[Callable[[VideoFrame], None]]:
+    """H.264 in MP4. All frames get that size, or the first one's."""
+    with _new_overlay(path) as file:
+        stream = file.add_stream("h264", rate, _ENCODING)
         assert isinstance(stream, av.VideoStream)
         stream.time_base = stream.codec_context.time_base = _TIME_BASE
         stream.codec_context.colorspace = 6  # BT.601, as converted; players would assume BT.709
 
         def write(frame: VideoFrame) -> None:
             if not stream.codec_context.is_open:
-                stream.height, stream.width = frame.image.shape[:2]
+                stream.height, stream.width = size or frame.image.shape[:2]
                 # Every player takes halved colour resolution, but that needs even sizes.
                 stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
-            picture = av.VideoFrame.from_ndarray(frame.image, "rgb24")
+            picture = _picture(frame.image, stream)
             picture.pts, picture.time_base = round(frame.seconds / _TIME_BASE), _TIME_BASE
             file.mux(stream.encode(picture))
 
         yield write
         file.mux(stream.encode())
+
+
+def _picture(image: np.ndarray, stream: av.VideoStream) -> av.VideoFrame:
+    if stream.pix_fmt == "yuv420p" and image.shape[:2] == (stream.height, stream.width):
+        # FFmpeg's own conversion takes longer than the encoding.
+        planes: Any = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+        return av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
+    return av.VideoFrame.from_ndarray(image, "rgb24")
+
+
+def join_videos(starts: Mapping[Path, float], path: Path) -> None:
+    """Copies files of `writing_video`, of one size, into one. Each starts at its seconds."""
+    with _new_overlay(path) as joined:
+        stream = None
+        for part, seconds in starts.items():
+            with _opened(part) as file:
+                if stream is None:
+                    stream = joined.add_stream_from_template(file.streams.video[0])
+                    stream.time_base = _TIME_BASE
+                for packet in file.demux():
+                    if packet.pts is not None and packet.dts is not None:
+                        shift = round(seconds / packet.time_base)
+                        packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                        packet.stream = stream
+                        joined.mux(packet)

@@ -120,12 +120,12 @@ class Board:
         self._save(entry)
 
     @_in_turn
-    def part(self, stem: str, frame: int, box: Box) -> Piece | None:
-        return self._record.part(stem, frame, box)
+    def part(self, stem: str, box: Box) -> Piece | None:
+        return self._record.part(stem, box)
 
     @_in_turn
-    def keep_part(self, stem: str, frame: int, piece: Piece) -> None:
-        self._record.keep_part(stem, frame, piece)
+    def keep_part(self, stem: str, piece: Piece) -> None:
+        self._record.keep_part(stem, piece)
 
     def halt(self, failure: BaseException) -> None:
         """Every worker stops at its next call. The first failure is the one to tell."""

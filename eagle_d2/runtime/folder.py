@@ -75,7 +75,10 @@ class OutputFolder:
         plan = self._place(shots, stamps)
         given = {entry.path for entry, _ in plan}
         others = [(entry, to) for entry, to in self.files() if entry.path not in given]
-        aims = [digest((identity, recipe, stamps[to.shot.path])) for _, to in plan]
+        aims = [
+            digest((identity, recipe, stamps[to.shot.path], *request.video_recipe(to.shot)))
+            for _, to in plan
+        ]
         is_takeover = record.facts.get("identity") != identity
         if is_takeover:
             self._check_takeover(plan, others, request)
@@ -148,8 +151,8 @@ class OutputFolder:
         if kept := [e.shown for (e, _), aim in pairs if e.done and not e.damage and e.made != aim]:
             raise InputError(
                 f"These have results in {self.directory}, but have changed since, or had another "
-                "--scale, --area or --bands. Pass --overwrite, or another --output."
-                + bullet_list(kept)
+                "--scale, --area or --bands, or for a video another --start, --end, --every or "
+                "--single-frames. Pass --overwrite, or another --output." + bullet_list(kept)
             )
 
     def _check_takeover(self, plan: Plan, others: Plan, request: Request) -> None:

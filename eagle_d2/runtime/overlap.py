@@ -1,4 +1,4 @@
-"""Reading and writing in threads of their own, so that a GPU need not wait for them."""
+"""Reading and writing in threads of their own, so that the network need not wait for them."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,13 +10,13 @@ _DEPTH = 3  # how many frames or parts a thread may be ahead or behind
 
 
 @contextmanager
-def ahead[T](items: Iterable[T]) -> Iterator[Iterator[T]]:
+def ahead[T](items: Iterable[T], depth: int = _DEPTH) -> Iterator[Iterator[T]]:
     """The same items, none of which is None, made a few before they are needed."""
     iterator = iter(items)
     with ThreadPoolExecutor(1) as thread:
 
         def take() -> Iterator[T]:
-            coming = deque(thread.submit(next, iterator, None) for _ in range(_DEPTH))
+            coming = deque(thread.submit(next, iterator, None) for _ in range(depth))
             while (item := coming.popleft().result()) is not None:
                 coming.append(thread.submit(next, iterator, None))
                 yield item
@@ -27,7 +27,8 @@ def ahead[T](items: Iterable[T]) -> Iterator[Iterator[T]]:
 class Behind:
     """Makes calls in their order: at once, or if `threaded` by the end of its `with`."""
 
-    def __init__(self, threaded: bool) -> None:
+    def __init__(self, threaded: bool, depth: int = _DEPTH) -> None:
+        self._depth = depth
         self._thread = ThreadPoolExecutor(1) if threaded else None
         self._calls: deque[Future[None]] = deque()
 
@@ -36,7 +37,7 @@ class Behind:
         if self._thread is None:
             return function(*arguments)
         self._calls.append(self._thread.submit(function, *arguments))
-        self.wait(_DEPTH)
+        self.wait(self._depth)
 
     def wait(self, left: int = 0) -> None:
         while len(self._calls) > left:

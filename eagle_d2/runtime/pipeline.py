@@ -100,10 +100,17 @@ class Segmentation:
             levels = top.mul_(LEVELS - 1).round_().clamp_(1, LEVELS - 1).to(torch.uint8)
             np.copyto(ids[at], chosen.cpu().numpy(), where=valid[at])
             np.copyto(confidence[at], levels.cpu().numpy(), where=valid[at])
-        # Its counts are float32, which is exact up to the 2**24 pixels of the largest part.
-        bins = [self._class_count, LEVELS]
-        counts = cv2.calcHist([ids, confidence], [0, 1], None, bins, [0, bins[0], 0, bins[1]])
-        return Piece(part, ids, confidence, counts.astype(np.uint32))
+        return Piece(part, ids, confidence, self._counts(ids, confidence))
+
+    @torch.inference_mode()
+    def coarse(self) -> tuple[np.ndarray, np.ndarray]:
+        """A whole frame's probabilities as bytes (C, h, w), not yet enlarged, and their counts."""
+        patch = self._field.covering(Box.of(self.source.size), self.source.size)
+        assert patch is not None  # as a frame holds data
+        maps = self._stepped(patch).maps
+        levels = (maps * (LEVELS - 1)).round_().clamp_(0, LEVELS - 1).to(torch.uint8)
+        ids, top = (plane.cpu().numpy() for plane in _top_choices(levels, self._indices))
+        return levels.cpu().numpy(), self._counts(ids, top)
 
     def cells_read_for(self, piece: Piece) -> Iterator[Box]:
         """The windows of the source that making this piece takes."""
@@ -120,9 +127,19 @@ class Segmentation:
         # Steps see the whole box. Without any, a band's own rows are all that is held.
         for window in [box] if self._steps else bands(box):
             if (patch := self._field.covering(window, size)) is not None:
-                for step in self._steps:
-                    patch = step(patch, self.source)
+                patch = self._stepped(patch)
                 yield from ((band, patch.resized(size, band)) for band in bands(window))
+
+    def _stepped(self, patch: Patch) -> Patch:
+        for step in self._steps:
+            patch = step(patch, self.source)
+        return patch
+
+    def _counts(self, ids: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+        # They are float32, which is exact up to the 2**24 pixels of the largest part.
+        bins = [self._class_count, LEVELS]
+        counts = cv2.calcHist([ids, confidence], [0, 1], None, bins, [0, bins[0], 0, bins[1]])
+        return counts.astype(np.uint32)
 
     def _forget_all_before(self, part: Box) -> None:
         source, scaled = self.source.size, self._field.size

@@ -1,10 +1,14 @@
 """A model with its scale and tiling: the whole way from a picture to its class indices."""
 
+import itertools
 import logging
+import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +30,7 @@ from .scale import Scale, ScaleChoice, WorkingScale
 from .settings import IMPLIED, for_this_machine
 from .tiles import TileNetwork, Tiling
 from .trust import Trust
+from .video.frames import LONGEST_GAP, MaskedFrame
 from .weights import read_weights
 
 logger = logging.getLogger(__name__)
@@ -118,6 +123,38 @@ class Predictor:
         with _opened(image) as source:
             segmentation = self.segmentation(source, self.scale_of(source))
             yield from filter(None, map(segmentation.piece, segmentation.parts()))
+
+    def stream(
+        self, frames: Iterable[ImageLike], rate: float = 30, delay: float = LONGEST_GAP
+    ) -> Iterator[np.ndarray]:
+        """Steady class indices (H, W) uint8, for each frame of a video or a camera in its order.
+
+        `rate` is in frames a second. A mask comes once the network has seen a frame that is up to
+        `delay` seconds later. With 0, it sees every frame, and each mask comes before the next
+        frame is taken.
+        """
+        from eagle_d2.media.video import VideoFrame  # FFmpeg takes a moment to load
+
+        from .video.motion import with_motion
+        from .video.steady import Steadier
+
+        if not (0 < rate < math.inf and delay >= 0):
+            raise InputError(f"The rate must be above 0 and the delay at least 0: {rate}, {delay}.")
+        validity: deque[np.ndarray | None] = deque()  # of the frames that wait for their masks
+
+        def timed(number: int, image: ImageLike) -> VideoFrame:
+            with _opened(image) as source:
+                pixels, valid = source.whole()
+            validity.append(valid)
+            # A camera may fill the same array again.
+            return VideoFrame(pixels.copy(), number / Fraction(rate), number)
+
+        def with_gaps(frame: MaskedFrame) -> np.ndarray:
+            valid = validity.popleft()
+            return frame.ids if valid is None else np.where(valid, frame.ids, np.uint8(IGNORE))
+
+        moving = with_motion(itertools.starmap(timed, enumerate(frames)))
+        return map(with_gaps, Steadier(self, gap=delay).masked(moving))
 
     @torch.inference_mode()
     def probabilities(self, image: ImageLike) -> np.ndarray:

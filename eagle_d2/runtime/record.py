@@ -1,10 +1,12 @@
 """What an output folder knows: its model, its footage, and the finished parts of unfinished files.
 
-It is one SQLite file, whose `user_version` is the format (2), so a kill cannot leave it half
-written. Keys and entries are JSON, which holds any file name.
+It is one SQLite file, whose `user_version` is the format (3), so a kill cannot leave it half
+written. Keys and entries are JSON, which holds any file name. An unfinished video's work lies in a
+folder beside it.
 """
 
 import json
+import shutil
 import sqlite3
 import time
 import zlib
@@ -16,12 +18,13 @@ import numpy as np
 
 from eagle_d2.errors import InputError, WriteError
 from eagle_d2.media import Box
+from eagle_d2.storage import digest
 
 from .areas import Row
 from .pipeline import Piece
 from .trust import LEVELS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 BEGIN;
@@ -33,13 +36,15 @@ CREATE TABLE parts (
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-_FROM_FORMAT_1 = """
-BEGIN;
-ALTER TABLE parts ADD COLUMN confidence BLOB;
-ALTER TABLE parts ADD COLUMN counts BLOB;
-PRAGMA user_version = 2;
-COMMIT;
-"""
+# By the format that each starts from.
+_MIGRATIONS = {
+    1: "ALTER TABLE parts ADD COLUMN confidence BLOB; ALTER TABLE parts ADD COLUMN counts BLOB;",
+    # A part's key began with a frame's number. Masks of single frames are of no use to steady ones.
+    2: """
+    DELETE FROM parts WHERE part NOT LIKE '[0, %';
+    UPDATE parts SET part = '[' || substr(part, 5);
+    """,
+}
 _SECONDS_BETWEEN_SAVES = 1
 
 
@@ -62,6 +67,8 @@ class Entry:
     problem: str = ""  # that kept the last job from finishing it
     pixels: list[Row] = field(default_factory=list)
     square_metres: list[Row] = field(default_factory=list)
+    # Of each of a video's rows, since format 3. Its overlay starts at the first of them.
+    seconds: list[float] = field(default_factory=list)
     trust: float | None = None  # its score; format 1 has none
 
     @property
@@ -79,8 +86,11 @@ class Record:
             (version,) = self._database.execute("PRAGMA user_version").fetchone()
             if version == 0:
                 self._database.executescript(_SCHEMA)
-            elif version == 1:
-                self._database.executescript(_FROM_FORMAT_1)
+            elif version in _MIGRATIONS:
+                steps = "".join(_MIGRATIONS[old] for old in range(version, FORMAT_VERSION))
+                self._database.executescript(
+                    f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+                )
             elif version != FORMAT_VERSION:
                 raise InputError(f"{path} has format {version}. Upgrade eagle_d2.")
             facts, entries = (
@@ -112,10 +122,10 @@ class Record:
         self.drop_parts(entry)
         self._run("DELETE FROM entries WHERE path = ?", json.dumps(entry.path))
 
-    def part(self, stem: str, frame: int, box: Box) -> Piece | None:
+    def part(self, stem: str, box: Box) -> Piece | None:
         """As it was kept."""
         query = "SELECT runs, confidence, counts FROM parts WHERE stem = ? AND part = ?"
-        if not (found := self._run(query, *_part_keys(stem, frame, box))):
+        if not (found := self._run(query, *_part_keys(stem, box))):
             return None
         ids, confidence, counts = found[0]
         runs = _unpacked(ids, "<u4", (-1,))
@@ -126,7 +136,7 @@ class Record:
             counts and _unpacked(counts, "<u4", (-1, LEVELS)),
         )
 
-    def keep_part(self, stem: str, frame: int, piece: Piece) -> None:
+    def keep_part(self, stem: str, piece: Piece) -> None:
         """Its ids as runs, each a length of 24 bits above an id of 8, and within one row."""
         ids = piece.ids
         changes = np.ones(ids.shape, bool)
@@ -135,7 +145,7 @@ class Record:
         runs = np.diff(starts, append=ids.size) << 8 | ids.ravel()[starts]
         self._run(
             "REPLACE INTO parts VALUES (?, ?, ?, ?, ?)",
-            *_part_keys(stem, frame, piece.box),
+            *_part_keys(stem, piece.box),
             _packed(runs, "<u4"),
             _packed(piece.confidence, "u1"),
             _packed(piece.counts, "<u4"),
@@ -145,6 +155,7 @@ class Record:
 
     def drop_parts(self, entry: Entry) -> None:
         self._run("DELETE FROM parts WHERE stem = ?", json.dumps(entry.stem))
+        shutil.rmtree(progress_folder(self._path.parent, entry.stem), ignore_errors=True)
 
     def save(self) -> None:
         if self._database.in_transaction:
@@ -161,8 +172,13 @@ class Record:
             raise WriteError(self._path, error) from error
 
 
-def _part_keys(stem: str, frame: int, box: Box) -> tuple[str, str]:
-    return json.dumps(stem), json.dumps([frame, *box])
+def progress_folder(beside: Path, stem: str) -> Path:
+    """Of a video, in the folder that holds the record. It goes when a file's parts do."""
+    return beside / f"video-{digest(stem)}"
+
+
+def _part_keys(stem: str, box: Box) -> tuple[str, str]:
+    return json.dumps(stem), json.dumps(box)
 
 
 def _packed(values: np.ndarray | None, dtype: str) -> bytes | None:

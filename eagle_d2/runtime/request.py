@@ -1,13 +1,14 @@
 """What a user asks of `predict`, besides the model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from eagle_d2.errors import InputError
 from eagle_d2.media.footage import Shot
+from eagle_d2.media.span import WHOLE, Span
 
 from .layout import DRAFTS, MAP_CONFIDENCE, MAP_FILES, PREVIEWS, VIDEO
 from .outputs import OUTPUTS
@@ -26,6 +27,8 @@ class Request:
     bands: Sequence[int] | None = None
     colours: Mapping[str, str] = field(default_factory=dict)
     overwrite: bool = False
+    span: Span = WHOLE  # of each video
+    single_frames: bool = False  # each frame of a video is segmented as a photo is
 
     def __post_init__(self) -> None:
         known = [kind for kind in OUTPUTS if not kind.startswith("_")]
@@ -39,6 +42,11 @@ class Request:
         from eagle_d2.media.regions import RegionFile  # its libraries take a moment to load
 
         return RegionFile(self.area)
+
+    def video_recipe(self, shot: Shot) -> tuple[object, ...]:
+        """What changes a video's masks alone. By default nothing does, as in older records."""
+        is_plain = not shot.is_video or (self.span == WHOLE and not self.single_frames)
+        return () if is_plain else (*map(float, astuple(self.span)), self.single_frames)
 
     def kinds(self, shot: Shot, is_map: bool = False) -> list[str]:
         """The outputs of one file, in the order in which they are written."""

@@ -28,6 +28,10 @@ class Scale(NamedTuple):
     size: Size
     reason: str  # a phrase for the user
 
+    def described(self, source: Source) -> str:
+        factor = (Box.of(self.size).area / Box.of(source.size).area) ** 0.5
+        return " ".join([f"Scale {factor:.3g}, {self.reason}.", *source.notes()])
+
 
 @dataclass(frozen=True)
 class WorkingScale:

@@ -1,7 +1,8 @@
 """The files that cover a whole output folder: its legend, its tables and its page."""
 
 import csv
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +13,7 @@ import numpy as np
 from eagle_d2.media.footage import AREAS_FILE, CLASSES_FILE
 from eagle_d2.storage import atomic_path, spreadsheet_text, write_json
 
+from .areas import Row
 from .layout import MAP_CONFIDENCE, PREVIEWS, VIDEO
 from .outputs import OUTPUTS, Legend
 from .record import Entry
@@ -27,11 +29,18 @@ def write_summary(directory: Path, entries: Iterable[Entry], legend: Legend, mod
     entries = list(entries)
     done = [entry for entry in entries if entry.done]
     write_json(directory / CLASSES_FILE, legend.classes)
-    header = ["file", "frame", *legend.classes]
+    # It comes last, so that every other column has the place that it has without a video.
+    timed = ["seconds"] * any(VIDEO in entry.kinds for entry in done)
+    header = ["file", "frame", *legend.classes, *timed]
+
+    def lines(entry: Entry, rows: Sequence[Row]) -> Iterator[Row]:
+        for row, seconds in itertools.zip_longest(rows, entry.seconds[: len(rows)]):
+            yield [entry.shown, *row, seconds][: len(header)]
+
     _write_table(
-        directory / AREAS_FILE, header, ([e.shown, *row] for e in done for row in e.pixels)
+        directory / AREAS_FILE, header, (line for e in done for line in lines(e, e.pixels))
     )
-    if measured := [[entry.shown, *row] for entry in done for row in entry.square_metres]:
+    if measured := [line for entry in done for line in lines(entry, entry.square_metres)]:
         _write_table(directory / _METRES_FILE, header, measured)
     else:
         (directory / _METRES_FILE).unlink(missing_ok=True)

@@ -23,7 +23,6 @@ class Supply:
     stem: str
     needs_confidence: bool  # of each pixel
     keeps: bool = True  # new pieces in the record
-    frame: int = 0
 
     def piece(
         self, part: Box, written: Callable[[Box], np.ndarray] | None = None
@@ -40,11 +39,11 @@ class Supply:
         return (Piece(part, ids) if ids.min() < IGNORE else None), False
 
     def _predicted(self, part: Box) -> tuple[Piece | None, bool]:
-        kept = self.board.part(self.stem, self.frame, part)
+        kept = self.board.part(self.stem, part)
         if kept is not None and not (self.needs_confidence and kept.confidence is None):
             return kept, False
         piece = self.segmentation.piece(part, self.areas.wanted(part))
         if piece is not None and self.keeps:
             kept = piece if self.needs_confidence else replace(piece, confidence=None)  # bulky
-            self.board.keep_part(self.stem, self.frame, kept)
+            self.board.keep_part(self.stem, kept)
         return piece, True

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,26 +11,26 @@ import numpy as np
 from tqdm import tqdm
 
 from eagle_d2.errors import InputError, WriteError
-from eagle_d2.media import Box, Photo, Source, Window, open_source
-from eagle_d2.media.camera import Camera
+from eagle_d2.media import Box, Source, open_source
 from eagle_d2.media.masks import open_ids
 from eagle_d2.storage import atomic_path
 
-from .areas import Areas, Row
+from .areas import Areas
 from .board import Board, Task
 from .folder import OutputFolder
-from .layout import MAP_CONFIDENCE, PREVIEWS, VIDEO, is_corrected
-from .outputs import OUTPUTS, Legend, PhotoResult, Result, pictures
-from .overlap import Behind, ahead
+from .layout import MAP_CONFIDENCE, is_corrected
+from .outputs import OUTPUTS, Legend, PhotoResult, Result
+from .overlap import Behind
 from .predictor import Predictor
+from .record import progress_folder
 from .request import Request
 from .scale import Scale
 from .supply import Supply
 from .team import TeamError
+from .video import Watcher
 
 if TYPE_CHECKING:
     from eagle_d2.media.regions import Region
-    from eagle_d2.media.video import VideoFrame
 
 # Of a map, for one process. Tiles on the border of two shares are run twice.
 _FEWEST_PARTS, _MOST_PARTS = 4, 256
@@ -38,7 +38,7 @@ _FEWEST_PARTS, _MOST_PARTS = 4, 256
 
 @dataclass
 class Worker:
-    """Fills in the entry. A map's finished parts, and a video's frames, are kept in the record."""
+    """Fills in the entry. What is finished of a map or a video is kept for the next job."""
 
     predictor: Predictor
     request: Request
@@ -91,8 +91,11 @@ class Worker:
         kinds = self.request.kinds(to.shot, is_map)
         return [kind for kind in kinds if entry.is_outdated or not is_whole(kind)]
 
-    def _start_writing(self, is_map: bool = False) -> list[str]:
-        """Removes outdated results, now that there will be new ones. Gives the kinds to write."""
+    def _start_writing(self, is_map: bool = False, goes_on: bool = False) -> list[str]:
+        """Removes outdated results, now that there will be new ones. Gives the kinds to write.
+
+        If it `goes_on` with a video, they are gone already, and the frames that it finds are new.
+        """
         entry = self.entry
         entry.is_map = is_map
         if entry.is_outdated:
@@ -100,7 +103,7 @@ class Worker:
             if entry.done:
                 entry.made = entry.damage = ""
                 self.board.save(entry)
-            for path in self.to.all_existing(entry.kinds):
+            for path in () if goes_on else self.to.all_existing(entry.kinds):
                 path.unlink()
             entry.kinds = self.request.possible_kinds(self.to.shot)
         return self.missing_kinds(is_map)
@@ -147,14 +150,12 @@ class Worker:
         if source.is_map:
             self._map(source, areas, [region.box for region in regions])
         else:
-            result = self._photo_result(source, self.missing_kinds(is_map=False))
+            with_confidence = "confidence" in self.missing_kinds(is_map=False)
+            result = PhotoResult(source, self.legend, with_confidence, self.to.picture_stem())
             self._segment(result, areas)
             self._write(result, self._start_writing())
         self.entry.pixels = areas.pixel_rows()
         self.entry.square_metres = areas.square_metre_rows()
-
-    def _photo_result(self, source: Source, kinds: Sequence[str], frame: int = 0) -> PhotoResult:
-        return PhotoResult(source, self.legend, "confidence" in kinds, self.to.picture_stem(frame))
 
     def _map(self, source: Source, areas: Areas, boxes: Sequence[Box]) -> None:
         from .outputs.geotiff import MapResult, ViewedSource  # GDAL takes a moment to load
@@ -172,41 +173,29 @@ class Worker:
             self._write(result, self._start_writing(is_map=True))
 
     def _video(self) -> None:
-        from eagle_d2.media.video import Video, writing_video  # FFmpeg takes a moment to load
+        from .video.job import VideoJob  # FFmpeg takes a moment to load
 
-        path, to = self.to.shot.path, self.to
+        entry = self.entry
         if self.request.area:
-            raise InputError(f"{path}: is not georeferenced, so --area cannot lie on it.")
-        video, kinds = Video(path), self._start_writing()
-        rows: list[Row] = []
+            raise InputError(
+                f"{self.to.shot.path}: is not georeferenced, so --area cannot lie on it."
+            )
+        watchers: list[Watcher] = []  # each is given every frame with its masks, in their order
+        job = VideoJob(
+            self.predictor,
+            self.request,
+            self.legend,
+            entry,
+            self.to,
+            progress_folder(self.folder.private, entry.stem),
+            self.missing_kinds(is_map=False),
+            watchers,
+        )
+        self._start_writing(goes_on=job.goes_on)
+        job.run(self._write, self._trust, self._counted)
 
-        def write_frame(frame: "VideoFrame", result: Result, lacking: list[str]) -> None:
-            if write is not None:
-                write(frame._replace(image=pictures.overlay(result)))
-            self._write(result, lacking, frame.number)
-
-        with (
-            writing_video(to.path(VIDEO), video.rate) if VIDEO in kinds else nullcontext() as write,
-            ahead(video) if self.overlaps else nullcontext(video) as frames,
-            Behind(self.overlaps) as behind,
-        ):
-            for frame in self._counted(frames, "frame", video.frame_count):
-                # The first frame is the preview, though it may not have been written yet.
-                own = [k for k in kinds if k != VIDEO and not (rows and k in PREVIEWS)]
-                lacking = [k for k in own if not to.path(k, frame.number).exists()]
-                photo = Photo(Window(frame.image), str(path), Camera())
-                result = self._photo_result(photo, lacking, frame.number)
-                areas = Areas(result.source, len(self.legend.classes))
-                self._segment(result, areas, frame.number)
-                behind.call(write_frame, frame, result, lacking)
-                rows += areas.pixel_rows(frame.number)
-        self.entry.pixels = rows
-        if video.damage:
-            self.entry.damage = f"{video.damage}. Its {len(rows)} frames that decode are segmented."
-
-    def _segment(self, result: Result, areas: Areas, frame: int = 0) -> None:
+    def _segment(self, result: Result, areas: Areas) -> None:
         source, entry = result.source, self.entry
-        keeps = source.is_map or self.to.shot.is_video
         scale = self.predictor.scale_of(source)
         segmentation = self.predictor.segmentation(source, scale)
         parts: Iterable[Box] = list(segmentation.parts())
@@ -214,11 +203,11 @@ class Worker:
             self._announce(source, scale)
             parts = self._counted(parts, "part")
         with (
-            self._written_ids(source, frame) as written,
+            self._written_ids(source) as written,
             Behind(self.overlaps and source.is_map) as behind,
         ):
             supply = Supply(
-                segmentation, areas, self.board, entry.stem, result.with_confidence, keeps, frame
+                segmentation, areas, self.board, entry.stem, result.with_confidence, source.is_map
             )
             for part in parts:
                 piece, is_new = supply.piece(part, written)
@@ -231,27 +220,25 @@ class Worker:
                     result.restore(piece, segmentation.cells_read_for(piece))
                 areas.add(piece)
                 self._trust.add(piece.counts)
-        entry.scale = _described(source, scale)
+        entry.scale = scale.described(source)
 
     @contextmanager
-    def _written_ids(
-        self, source: Source, frame: int
-    ) -> Iterator[Callable[[Box], np.ndarray] | None]:
+    def _written_ids(self, source: Source) -> Iterator[Callable[[Box], np.ndarray] | None]:
         """A finished file's further outputs follow its ids, with any corrections of the user's."""
-        if (path := self._ids_path(source, frame)) is None:
+        if (path := self._ids_path(source)) is None:
             yield None
             return
         with open_ids(path, source.size, len(self.legend.classes)) as read:
             yield read
 
-    def _ids_path(self, source: Source, frame: int = 0) -> Path | None:
+    def _ids_path(self, source: Source) -> Path | None:
         """Of the ids that an earlier job wrote, if they still hold."""
-        path = self.to.path("_geotiff" if source.is_map else "ids", frame)
+        path = self.to.path("_geotiff" if source.is_map else "ids")
         return None if self.entry.is_outdated or not path.exists() else path
 
     def _announce(self, source: Source, scale: Scale) -> None:
         if not self.task.joins:
-            tqdm.write(f"{self.entry.shown}: {_described(source, scale)}")
+            tqdm.write(f"{self.entry.shown}: {scale.described(source)}")
 
     def _counted[T](self, items: Iterable[T], unit: str, total: int | None = None) -> Iterable[T]:
         hidden = None if self.shows_progress else True
@@ -262,8 +249,3 @@ class Worker:
             if not is_corrected(kind, path := self.to.path(kind, frame)):
                 with atomic_path(path) as partial:
                     OUTPUTS[kind].write(result, partial)
-
-
-def _described(source: Source, scale: Scale) -> str:
-    factor = (Box.of(scale.size).area / Box.of(source.size).area) ** 0.5
-    return " ".join([f"Scale {factor:.3g}, {scale.reason}.", *source.notes()])

@@ -62,7 +62,7 @@ def read_predicted(folder: Path, masks: Sequence[Path], collector: Collector) ->
     of_videos = {stem for stem in by_stem if stem.parent.name in videos and stem.name.isdigit()}
     for frames in sorted({by_stem[stem][0].parent for stem in of_videos}):
         collector.problems.append(f"{frames}: labels of a video's frames are not read")
-    written = _written_counts(folder)
+    written = _written_counts(folder, len(decoder.legend.names))
     for stem, paths in by_stem.items():
         if stem in of_videos:
             continue
@@ -77,11 +77,11 @@ def read_predicted(folder: Path, masks: Sequence[Path], collector: Collector) ->
             collector.add(Sheet(paths[0], PREDICTED, match, size, [mask]))
 
 
-def _written_counts(folder: Path) -> set[tuple[str, ...]]:
+def _written_counts(folder: Path, class_count: int) -> set[tuple[str, ...]]:
     """For each picture, the pixels of each class as `predict` counted them."""
     lines = text_lines(folder / AREAS_FILE).values() if (folder / AREAS_FILE).is_file() else ()
     try:
-        return {tuple(row[2:]) for row in csv.reader(lines)}
+        return {tuple(row[2 : 2 + class_count]) for row in csv.reader(lines)}
     except csv.Error as error:
         raise InputError(f"{folder / AREAS_FILE}: cannot be read ({error})") from error
 

@@ -1,0 +1,14 @@
+PRAGMA user_version = 2;
+BEGIN TRANSACTION;
+CREATE TABLE entries (path TEXT PRIMARY KEY, entry TEXT);
+INSERT INTO "entries" VALUES('"FOLDER/in/a.avi"','{"path": "FOLDER/in/a.avi", "shown": "in/a.avi", "stem": "a", "stamp": [6774, 1000000000000000000], "kinds": ["_video", "_preview", "_preview_colours"], "made": "da2b2f4551af5798c9702356d88558e4", "aim": "da2b2f4551af5798c9702356d88558e4", "is_outdated": false, "is_map": false, "scale": "Scale 1.33, as one camera frame.", "damage": "", "problem": "", "pixels": [[0, 1538, 767, 767], [1, 1538, 767, 767], [2, 1538, 767, 767]], "square_metres": [], "trust": 98.4}');
+INSERT INTO "entries" VALUES('"FOLDER/in/b.avi"','{"path": "FOLDER/in/b.avi", "shown": "in/b.avi", "stem": "b", "stamp": [6774, 1000000000000000000], "kinds": ["_video", "_preview", "_preview_colours"], "made": "", "aim": "da2b2f4551af5798c9702356d88558e4", "is_outdated": true, "is_map": false, "scale": "", "damage": "", "problem": "", "pixels": [], "square_metres": [], "trust": null}');
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT);
+INSERT INTO "facts" VALUES('identity','"9454780ec7d80c4867d57262fdbfe715"');
+INSERT INTO "facts" VALUES('model','"release_2.safetensors"');
+INSERT INTO "facts" VALUES('unfinished','"4b81ba73e63cc573c9b3404679af0c8f"');
+CREATE TABLE parts (
+    stem TEXT, part TEXT, runs BLOB, confidence BLOB, counts BLOB, PRIMARY KEY (stem, part)
+);
+INSERT INTO "parts" VALUES('"b"','[0, 0, 0, 48, 64]',X'780163126060605460606000D24C43892D0F74B320103B5088816630F103C300EA7F78388C103E0085A30C81',NULL,X'7801ED96DB0AC2400C44EB5D1151F0A17FEBB3E04F3B471DD8A6555664F7C50D0CD94C7333345BBBAE499B409909CCCAA41D64AD516350F083412F5B612E2C04F7868643CE422F2C05B8F5EBBC92C60F1C849DE03C3A3E786CE74973A61C3CE25C4F6B1807477F178A3669130813F03B14E89199EB370AFC92C8A993E343D9777EDEA1B435FB5A3BDE369A3834FBCC4EB1FFEC343B8C668F4F02828FEF0762F68273E9584D5CFB3AF5A3AB75D10AFDFB04A6DEFDC845BBC4CC5CC3DA35A21D79AF4FEAC71DC05E1F05F61DE179EACB67D7F706CFB82BE0F86FC039CD27F36789F9B037C24D4DDC01176E030A');
+COMMIT;

@@ -1,16 +1,14 @@
 ENV := .conda
 PYTHON := $(ENV)/bin/python
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-# `make env BUILD=cpu` takes the CPU build on a machine that has a GPU.
-BUILD ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),cuda,cpu)
 
 .PHONY: env benchmark demo gpu test test-install lint
 
 env: $(ENV)/.ready
 
-$(ENV)/.ready: environment.yml
+$(ENV)/.ready: environment.yml pyproject.toml
 	$(if $(CONDA),,$(error Install micromamba, mamba or conda first))
-	tools/make_env.sh "$(CONDA)" "$(CURDIR)/$(ENV)" "$(BUILD)"
+	tools/make_env.sh "$(CONDA)" "$(CURDIR)/$(ENV)"
 
 benchmark: env
 	"$(PYTHON)" -m benchmarks

@@ -1,43 +1,8 @@
-# `make env` builds this, with the cpu or the cuda build of pytorch.
+# The interpreter that `make env` builds on. The libraries are in pyproject.toml.
 name: eagle_d2
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
-  - detectron2=0.6
-  - pytorch=2.10
-  - fvcore
-  - open-clip-torch
-  - timm
-  - torchvision
-  - transformers>=5,<6
-  - numpy
-  - scipy
-  - py-opencv=*=headless*
-  - pycocotools
-  - safetensors
-  - tensorboard
-  - tqdm
-  - av>=17
-  - rasterio
-  - shapely>=2.1
-  - pyproj
-  - pyogrio
-  - tifffile
-  - filelock
-  - jinja2
-  - matplotlib-base
-  - onnx
-  - onnxscript
-  - onnxruntime=*=*cpu*
-  - pip
-  - pytest
-  - pytest-xdist
-  - hypothesis
-  - ruff
-  - mypy
-  - types-pyyaml
-  - pip:
-      - pillow-heif
-      - simplejpeg
+  - python=3.14
+  - pip>=25.1

@@ -21,7 +21,7 @@ from .maps import write_town_map
 
 NO_GPU = (
     f"error: torch {torch.__version__} finds no NVIDIA GPU, so nothing was run. If `nvidia-smi` "
-    "lists one, remove .conda/.ready and run `make env BUILD=cuda`."
+    "lists one, see whether its driver suits this torch, as docs/gpu.md describes."
 )
 _TESTS = Path(__file__).parent.parent / "tests"
 

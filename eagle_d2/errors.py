@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 NEEDS_DETECTRON2 = (
     "This needs Detectron2, which is not installed; only predicting and exporting do without it. "
-    "Run `make env` in a clone of eagle_d2, or install the package `detectron2` from conda-forge "
-    "and then eagle_d2 into that environment."
+    "Run `make env` in a clone of eagle_d2."
 )
 
 

@@ -110,7 +110,7 @@ def write_video(path, frames, rate=25, codec="h264", options=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as file:
         stream = file.add_stream(codec, rate, options)
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], "yuv444p"
+        stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = *frames[0].shape[:2], "yuv444p"
         for frame in frames:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(frame.astype(np.uint8), "rgb24")))
         file.mux(stream.encode())

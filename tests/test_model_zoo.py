@@ -3,7 +3,6 @@
 import json
 import random
 
-import httpx
 import numpy as np
 import onnxruntime
 import open_clip
@@ -178,7 +177,7 @@ def test_clips_weights_are_checked(config_file, tmp_path):
 
 def test_a_download_that_breaks_off_gives_one_line(monkeypatch, tmp_path, capsys):
     def broken(*arguments, **options):
-        raise httpx.RemoteProtocolError("peer closed connection\nwithout the whole body")
+        raise RuntimeError("peer closed connection\nwithout the whole body")
 
     monkeypatch.setattr("timm.models._hub.hf_hub_download", broken)
     assert command("predict", save(tmp_path / "a.png", IMAGE), "--output", tmp_path / "out") == 1

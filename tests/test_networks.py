@@ -15,6 +15,7 @@ from eagle_d2.errors import InputError
 from eagle_d2.networks.backbones import TimmStages
 from eagle_d2.networks.clip import Clip, encode_image
 from eagle_d2.networks.polar import through_polar_view, unroll
+from eagle_d2.networks.pretrained import WithoutRandomStart
 from eagle_d2.runtime.assembly import build_network
 from eagle_d2.runtime.settings import flatten
 from eagle_d2.runtime.tiles import Tiling
@@ -256,3 +257,9 @@ def test_clip_normalises_as_its_own_weights_were_trained():
     visual.image_mean, visual.image_std = (0.5, 0.4, 0.3), (0.5, 0.5, 0.5)
     expected = visual((images / 255 - torch.tensor(visual.image_mean)[:, None, None]) / 0.5)
     assert_close(encode_image(visual, images).whole, expected, atol=1e-4, rtol=0)
+
+
+def test_a_skipped_draw_ends_whatever_the_memory_held():
+    with WithoutRandomStart():
+        weights = torch.nn.init.trunc_normal_(torch.full((9,), 5.0))
+    assert weights.abs().max() <= 2

@@ -51,7 +51,7 @@ def test_buildings_are_scored_against_their_outlines(root, predictor):
     path = root / "sites/maps/a.tif"
     write_map(path, COLOURS[ids].astype(np.uint8), pixel=0.5)
     with sites.open_source(path) as source:
-        corners = [source.place.transform * at for at in ((32, 16), (64, 48))]
+        corners = [source.place.transform @ at for at in ((32, 16), (64, 48))]
         system = {"type": "name", "properties": {"name": source.place.crs.to_string()}}
     shape = shapely.geometry.mapping(shapely.box(*corners[0], *corners[1]))
     features = [{"type": "Feature", "properties": {}, "geometry": shape}]

@@ -78,7 +78,7 @@ def test_a_thumbnail_track_is_passed_over(tmp_path):
             (file.add_stream("h264", 25), frames) for frames in ([noise(0, 96, 96)], [IMAGE] * 3)
         ]
         for stream, frames in tracks:
-            stream.height, stream.width = frames[0].shape[:2]
+            stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
         for stream, frames in tracks:
             for frame in frames:
                 file.mux(stream.encode(av.VideoFrame.from_ndarray(frame.astype(np.uint8), "rgb24")))
@@ -96,7 +96,7 @@ def test_hd_colours_are_converted_by_their_own_matrix(tmp_path):
     planes = np.tile(np.uint8(np.round(values))[:, None, None], (1, 48, 64))
     with av.open(tmp_path / "v.mp4", "w") as file:
         stream = file.add_stream("h264", 25, {"x264-params": "colormatrix=bt709"})
-        stream.height, stream.width, stream.pix_fmt = 48, 64, "yuv444p"
+        stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = 48, 64, "yuv444p"
         file.mux([*stream.encode(av.VideoFrame.from_ndarray(planes, "yuv444p")), *stream.encode()])
     (frame,) = Video(tmp_path / "v.mp4")
     assert np.abs(frame.image - COLOURS[0]).max() <= 3

@@ -51,7 +51,7 @@ class ClassSet:
         if not 2 <= len(self) < IGNORE:
             raise InputError(f"A run needs 2 to {IGNORE - 1} classes, but has {len(self)}.")
 
-    def withholding(self, unseen: Sequence[str], names_known: bool) -> "ClassSet":
+    def withholding(self, unseen: Sequence[str], names_known: bool) -> ClassSet:
         """Without the labels of these classes and, unless they are known, without their names."""
         names = tuple(
             name for name in self.scored if names_known or find_name(name, unseen) is None

@@ -41,7 +41,7 @@ class Vocabulary:
             kept.append((OTHER,))
         return cls(tuple(kept))._checked(source)
 
-    def in_english(self, trained: Sequence[str]) -> "Vocabulary":
+    def in_english(self, trained: Sequence[str]) -> Vocabulary:
         """For an English text encoder: without words in other scripts, unless it trained on them.
 
         A trained class is spelled as it was trained.

@@ -56,7 +56,7 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
-def _describe(name: str, report: "DatasetReport") -> str:
+def _describe(name: str, report: DatasetReport) -> str:
     lines = [f"{name}: {report.images} images"]
     if total := sum(report.pixels.values()):
         width = max(map(len, report.pixels))

@@ -86,7 +86,7 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
-def _predictor(options: argparse.Namespace, labelled: tuple[str, ...]) -> "Predictor":
+def _predictor(options: argparse.Namespace, labelled: tuple[str, ...]) -> Predictor:
     """An open vocabulary is asked for the labels' classes, unless `--classes` gives others."""
     with importing_quickly():
         from eagle_d2.runtime import Predictor

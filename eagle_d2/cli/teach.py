@@ -78,7 +78,7 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
-def _labels(options: argparse.Namespace) -> "Labels":
+def _labels(options: argparse.Namespace) -> Labels:
     """With the rest of each labelled picture as background, if that is what is meant."""
     from eagle_d2.media.footage import find_footage
     from eagle_d2.media.labels import read_labels, with_background

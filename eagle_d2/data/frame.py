@@ -18,7 +18,7 @@ class Frame(NamedTuple):
     image: str
     label: str | None = None
     label_format: LabelFormat | None = None
-    drawn: "PictureLabels | None" = None  # from a labelling tool; `label` is one of its files
+    drawn: PictureLabels | None = None  # from a labelling tool; `label` is one of its files
 
     def read(self, classes: ClassSet) -> tuple[np.ndarray, np.ndarray | None]:
         """The image (H, W, 3) and, if there are any, its class indices (H, W)."""

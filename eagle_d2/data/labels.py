@@ -38,7 +38,7 @@ class LabelFormat:
     assumes_ignore: bool = False  # 255 is ignored by custom, and not because the user said so
 
     @classmethod
-    def from_names(cls, names: Sequence[str], ignored: Iterable[int] = ()) -> "LabelFormat":
+    def from_names(cls, names: Sequence[str], ignored: Iterable[int] = ()) -> LabelFormat:
         """Ids are positions in `names`."""
         return cls({**dict(enumerate(names)), **dict.fromkeys(ignored, IGNORED_CATEGORY)})
 
@@ -74,7 +74,7 @@ class LabelFormat:
         """Of whatever the labels depend on, besides each frame's own file and the categories."""
         return []
 
-    def without_mixed(self, classes: ClassSet) -> "LabelFormat":
+    def without_mixed(self, classes: ClassSet) -> LabelFormat:
         """Ignores the categories that cover two of these classes."""
         dropped = [
             own for own, also in self.mixed if classes.index_of(own) != classes.index_of(also)

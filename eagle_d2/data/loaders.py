@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader
 from .catalog import get_dataset
 from .mappers import DroneViewMapper
 from .mixture import scored_view
+from .workers import worker_options
 
 
 def build_test_loader(cfg: CfgNode, name: str) -> DataLoader[list[dict[str, Any]]]:
@@ -18,4 +19,4 @@ def build_test_loader(cfg: CfgNode, name: str) -> DataLoader[list[dict[str, Any]
     own = frames[comm.get_rank() :: comm.get_world_size()]
     records = [{"file_name": frame.image, "view": view} for frame in own]
     inputs = MapDataset(records, DroneViewMapper(cfg, is_train=False))
-    return DataLoader(inputs, num_workers=cfg.DATALOADER.NUM_WORKERS, collate_fn=list)
+    return DataLoader(inputs, collate_fn=list, **worker_options(cfg.DATALOADER.NUM_WORKERS))

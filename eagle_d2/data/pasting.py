@@ -30,7 +30,7 @@ class Pasting:
     restyled_share: float = 0
 
     @classmethod
-    def from_config(cls, cfg: CfgNode) -> "Pasting | None":
+    def from_config(cls, cfg: CfgNode) -> Pasting | None:
         """None if the run has no labels of such a class."""
         options, classes = cfg.INPUT.PASTE, trained_classes(cfg)
         if find_name(options.CLASS, classes.labelled) is None:

@@ -29,6 +29,7 @@ from .frame_cache import images_to_cache, read_cached
 from .mixture import Epochs, Use, source_use, target_use
 from .pasting import Pasting, lending_frames
 from .run_classes import trained_classes
+from .workers import worker_options
 
 _CROP_TRIES = 11
 _PLAIN_USE = Use()
@@ -45,12 +46,12 @@ class Batch(NamedTuple):
     def valid(self) -> Tensor:
         return self.labels != IGNORE
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         images, labels, depth = (tensor.to(device, non_blocking=True) for tensor in self[:3])
         return Batch(images, labels, depth, self.views)
 
     @classmethod
-    def of(cls, crops: Sequence["Batch"]) -> "Batch":
+    def of(cls, crops: Sequence[Batch]) -> Batch:
         images, labels, depth, views = zip(*crops, strict=True)
         return cls(torch.stack(images), torch.stack(labels), torch.stack(depth), sum(views, ()))
 
@@ -90,7 +91,7 @@ class CropStream(Dataset[Batch]):
     _pool: dict[int, Batch] = field(default_factory=dict, init=False)
 
     @classmethod
-    def source(cls, cfg: CfgNode) -> "CropStream":
+    def source(cls, cfg: CfgNode) -> CropStream:
         classes, sets = trained_classes(cfg), []
         for name in cfg.DATASETS.TRAIN:
             frames = get_dataset(name).frames(labelled=True)
@@ -102,7 +103,7 @@ class CropStream(Dataset[Batch]):
         return stream
 
     @classmethod
-    def target(cls, cfg: CfgNode) -> "CropStream":
+    def target(cls, cfg: CfgNode) -> CropStream:
         """Its frames hold no label path, so no label can be opened."""
         sets = [
             (get_dataset(name).frames(labelled=False), target_use(cfg, name))
@@ -113,7 +114,7 @@ class CropStream(Dataset[Batch]):
     @classmethod
     def _from_config(
         cls, cfg: CfgNode, sets: list[tuple[list[Frame], Use]], crop: RandomCrop, number: int
-    ) -> "CropStream":
+    ) -> CropStream:
         frames: list[Frame] = []
         uses: dict[str, Use] = {}
         for own, use in sets:
@@ -217,6 +218,8 @@ class CropStream(Dataset[Batch]):
             return Batch.of([self[position] for position in positions])
         except InputError as error:
             return InputError(str(error))
+        except OSError as error:
+            return InputError(f"{error.filename}: cannot be read ({error.strerror})")
 
     def batches(
         self, global_size: int, first_step: int = 0, outlast_signals: bool = False
@@ -246,7 +249,7 @@ class CropStream(Dataset[Batch]):
         loader = DataLoader(
             self,
             batch_sampler=(list(batch) for batch in positions),
-            num_workers=self.workers,
+            **worker_options(self.workers),
             collate_fn=_unchanged,
             pin_memory=torch.cuda.is_available(),
             worker_init_fn=set_up,

@@ -189,7 +189,7 @@ class Trainer(TrainerBase):
         get_event_storage().put_scalar("lr", self.solver.schedule(self.iter), smoothing_hint=False)
 
         scalars = self._synchronised(self._adaptation.step(self.iter, source, target))
-        total = sum(value for name, value in scalars.items() if name.startswith("loss_"))
+        total: Any = sum(value for name, value in scalars.items() if name.startswith("loss_"))
         norm = self.solver.backward(total)
         # In float16 an overflow is routine: the scaler skips that step and lowers its scale.
         checked = (

@@ -31,7 +31,7 @@ class Contender(Protocol):
 
 
 class Model:
-    def __init__(self, predictor: "Predictor") -> None:
+    def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
         self.classes: Sequence[str] = predictor.classes
         self.facts = {"weights": predictor.weights.name, "device": str(predictor.network.device)}

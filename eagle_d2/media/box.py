@@ -17,11 +17,11 @@ class Box(NamedTuple):
     right: int
 
     @classmethod
-    def of(cls, size: Size) -> "Box":
+    def of(cls, size: Size) -> Box:
         return cls(0, 0, *size)
 
     @classmethod
-    def around(cls, mask: np.ndarray) -> "Box | None":
+    def around(cls, mask: np.ndarray) -> Box | None:
         """The smallest that holds all that is true."""
         rows, columns = (np.flatnonzero(mask.any(axis)).tolist() for axis in (1, 0))
         return cls(rows[0], columns[0], rows[-1] + 1, columns[-1] + 1) if rows else None
@@ -43,21 +43,21 @@ class Box(NamedTuple):
         """As rasterio takes a window."""
         return (self.top, self.bottom), (self.left, self.right)
 
-    def moved(self, down: int, right: int) -> "Box":
+    def moved(self, down: int, right: int) -> Box:
         return Box(self.top + down, self.left + right, self.bottom + down, self.right + right)
 
-    def within(self, outer: "Box") -> "Box":
+    def within(self, outer: Box) -> Box:
         """Counted from the other's top left corner."""
         return self.moved(-outer.top, -outer.left)
 
-    def grown(self, pixels: int) -> "Box":
+    def grown(self, pixels: int) -> Box:
         return Box(self.top - pixels, self.left - pixels, self.bottom + pixels, self.right + pixels)
 
-    def overlap(self, other: "Box") -> "Box | None":
+    def overlap(self, other: Box) -> Box | None:
         box = Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
         return box if min(box.size) > 0 else None
 
-    def coarsened(self, step: Size) -> "Box":
+    def coarsened(self, step: Size) -> Box:
         """The cells that it touches, on a grid whose cells have that size."""
         rows, columns = step
         return Box(
@@ -67,7 +67,7 @@ class Box(NamedTuple):
             -(-self.right // columns),
         )
 
-    def cells(self, step: Size, bounds: "Box | None" = None) -> Iterator["Box"]:
+    def cells(self, step: Size, bounds: Box | None = None) -> Iterator[Box]:
         """The grid's cells that it touches, row by row, cut to `bounds` or else to itself."""
         grid, (rows, columns) = self.coarsened(step), step
         for row in range(grid.top, grid.bottom):

@@ -83,7 +83,7 @@ def _positive(value: Any) -> float:
     """0 for a tag that is missing or senseless."""
     try:
         return float(value) if 0 < float(value) < math.inf else 0
-    except (TypeError, ValueError, ZeroDivisionError):
+    except TypeError, ValueError, ZeroDivisionError:
         return 0
 
 

@@ -42,7 +42,7 @@ def stamp(path: Path) -> list[int]:
         files += _beside(path, f"{path.suffix}.msk")
         files += virtual_parts(path) if path.suffix.lower() == ".vrt" else ()
         return [fact for at in map(os.stat, files) for fact in (at.st_size, at.st_mtime_ns)]
-    except (OSError, ElementTree.ParseError):  # it is named when it is read
+    except OSError, ElementTree.ParseError:  # it is named when it is read
         return []
 
 

@@ -25,7 +25,7 @@ class LabelFile:
     values: np.ndarray  # (H, W, bands) of any type, as stored. A palette file gives its indices.
     palette: np.ndarray | None = None  # (colours, 3 or 4) uint8
     nodata: float | None = None
-    place: "Place | None" = None
+    place: Place | None = None
 
     def colours(self) -> np.ndarray:
         """(H, W, 3) uint8 RGB."""

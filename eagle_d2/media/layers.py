@@ -46,7 +46,7 @@ class Layer:
                 f"{self.path}: its coordinates do not fit its system, {system}. GeoJSON without a "
                 "`crs` is in longitude and latitude."
             )
-        return shapely.transform(shapes, lambda x, y: ~place.transform * (x, y), interleaved=False)
+        return shapely.transform(shapes, lambda x, y: ~place.transform @ (x, y), interleaved=False)
 
 
 def read_layers(path: Path, wanted: str) -> list[Layer]:

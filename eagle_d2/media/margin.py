@@ -87,6 +87,7 @@ class Margin:
 
 
 def _reaching_the_edge(flat: np.ndarray, at_a_corner: bool) -> np.ndarray:
+    regions: np.ndarray
     count, regions, statistics, _ = cv2.connectedComponentsWithStats(flat, connectivity=4)
     kept = np.zeros(count, np.uint8)
     for edges in (

@@ -31,7 +31,7 @@ class Place:
             return self._flat_pixel(self._system.axis_info[0].unit_conversion_factor)
         steps = ((column, row), (column, row + 1), (column + 1, row))
         try:
-            here, *neighbours = (self._to_degrees.transform(*self.transform * at) for at in steps)
+            here, *neighbours = (self._to_degrees.transform(*self.transform @ at) for at in steps)
         except pyproj.exceptions.ProjError:  # as on another planet
             return None
         (south, _, down), (east, _, across) = (_ELLIPSOID.inv(*here, *to) for to in neighbours)

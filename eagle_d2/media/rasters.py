@@ -67,8 +67,8 @@ def _box_on(box: Box, own: Place, other: Place) -> Box:
     """The pixels of another grid around a box of one's own."""
     grid = np.meshgrid(np.linspace(box.left, box.right, 9), np.linspace(box.top, box.bottom, 9))
     columns, rows = np.reshape(grid, (2, -1))
-    points = rasterio.warp.transform(*_systems(own, other), *own.transform * (columns, rows))
-    columns, rows = np.clip(~other.transform * np.array(points), -1, 2**31).round(3)
+    points = rasterio.warp.transform(*_systems(own, other), *own.transform @ (columns, rows))
+    columns, rows = np.clip(~other.transform @ np.array(points), -1, 2**31).round(3)
     corners = (*np.floor([rows.min(), columns.min()]), *np.ceil([rows.max(), columns.max()]))
     return Box(*map(int, corners))
 
@@ -81,7 +81,7 @@ class Raster(Source):
             self._check_parts()
             self._dataset = dataset = held.enter_context(open_dataset(self._path))
             self.size, self.driver = dataset.shape, dataset.driver
-            check_size(path, *self.size, MAX_MAP_PIXELS)
+            check_size(path, self.size[0], self.size[1], MAX_MAP_PIXELS)
             self._bands = picture_bands(dataset, bands, self.name)
             self._alpha = alpha_band(dataset, self._bands)
             flags = dataset.mask_flag_enums[self._bands[0] - 1]
@@ -156,7 +156,7 @@ class Raster(Source):
         with self._reading():
             return self._dataset.read(window=box.ranges).transpose(1, 2, 0)
 
-    def extent_on(self, other: "Raster") -> Box | None:
+    def extent_on(self, other: Raster) -> Box | None:
         """The part of another map that it covers. Both are georeferenced."""
         assert self.place is not None and other.place is not None
         with self._reading():
@@ -168,7 +168,7 @@ class Raster(Source):
         if place is None or own is None or _is_same_grid(own, place):
             return self.stored_bands(box), None
         source, target = _systems(own, place)
-        grid = place.transform * rasterio.Affine.translation(box.left, box.top)
+        grid = place.transform @ rasterio.Affine.translation(box.left, box.top)
         values = np.full((self._dataset.count, *box.size), np.inf)
         with self._reading():
             rasterio.warp.reproject(

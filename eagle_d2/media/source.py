@@ -36,7 +36,7 @@ class Source(ABC):
 
     name = "The image"  # for messages
     size: Size
-    place: "Place | None" = None
+    place: Place | None = None
     camera: Camera | None = None  # set if it is known to be one camera's frame
 
     @abstractmethod

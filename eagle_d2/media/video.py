@@ -28,8 +28,6 @@ from .span import WHOLE, Span
 
 # By content, FFmpeg would also take a playlist, and open the files and addresses that it names.
 _CONTAINERS = "mov,avi,matroska,mpegts,mpeg,mpegvideo,asf"
-# Cameras write tags that are not UTF-8, which PyAV before 19 refuses unless it is told otherwise.
-_ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 _TIME_BASE = Fraction(1, 600_000)  # holds the frame times of all usual rates exactly
 _OVERLAY_MARK = "Masks drawn by eagle_d2"
 # The next preset takes 1.7 times as long, for a file of half the size.
@@ -64,10 +62,10 @@ class Video:
         with _opened(path) as file:
             stream = _main_stream(file, path)
             self._track = stream.index
-            self.rate: Fraction = stream.guessed_rate or stream.average_rate or Fraction(25)
+            self.rate = _exact(stream.guessed_rate or stream.average_rate or 25)
             self.frame_count: int = stream.frames  # 0 if the container does not say
             self._pixel_aspect = stream.sample_aspect_ratio or 1
-            self._time_base = Fraction(stream.time_base or 0)
+            self._time_base = _exact(stream.time_base or 0)
 
     def __iter__(self) -> Iterator[VideoFrame]:
         return self.frames()
@@ -166,7 +164,7 @@ class Video:
         else:
             lacking = "mov" in file.format.name and count < len(stream.index_entries)
         if is_transport:
-            lacking = all(file.size % length for length in _TS_PACKETS)
+            lacking = all((file.size or 0) % length for length in _TS_PACKETS)
         if lacking:
             self._note("it is cut short")
 
@@ -219,6 +217,10 @@ class Video:
         return np.ascontiguousarray(image)
 
 
+def _exact(ratio: av.AVRational | int) -> Fraction:
+    return Fraction(ratio.numerator, ratio.denominator)
+
+
 def _in_order(frames: Iterator[_Timed]) -> Iterator[_Timed]:
     """After a hole, a decoder may give a frame ahead of those that it still held."""
     held, shown = next(frames), -math.inf
@@ -262,7 +264,7 @@ class _AviClock:
 def _opened(path: Path) -> Iterator[InputContainer]:
     options = {"format_whitelist": _CONTAINERS}
     try:
-        with av.open(str(path.absolute()), container_options=options, **_ANY_METADATA) as file:
+        with av.open(str(path.absolute()), container_options=options) as file:
             yield file
     except av.FFmpegError as error:
         raise InputError(f"{path}: cannot be read as a video ({error.strerror})") from error
@@ -270,12 +272,12 @@ def _opened(path: Path) -> Iterator[InputContainer]:
 
 def _main_stream(file: InputContainer, path: Path) -> av.VideoStream:
     """The largest that moves. The first may be a thumbnail."""
-    streams = [stream for stream in file.streams.video if stream.codec_context]
+    streams = [stream for stream in file.streams.video if stream.cctx]
     if not streams:
         raise InputError(f"{path}: holds no video")
-    early = itertools.islice(file.demux(streams), 20 * len(streams) if len(streams) > 1 else 0)
-    packets = Counter(packet.stream.index for packet in early if packet.size)
-    return max(streams, key=lambda one: (packets[one.index] > 1, one.width * one.height))
+    early = itertools.islice(file.demux(*streams), 20 * len(streams) if len(streams) > 1 else 0)
+    packets = Counter(packet.stream_index for packet in early if packet.size)
+    return max(streams, key=lambda one: (packets[one.index] > 1, one.cctx.width * one.cctx.height))
 
 
 def is_overlay(path: Path) -> bool:
@@ -303,15 +305,16 @@ def writing_video(
     with _new_overlay(path) as file:
         stream = file.add_stream("h264", rate, _ENCODING)
         assert isinstance(stream, av.VideoStream)
-        stream.time_base = stream.codec_context.time_base = _TIME_BASE
-        stream.codec_context.colorspace = 6  # BT.601, as converted; players would assume BT.709
+        codec = stream.cctx
+        stream.time_base = codec.time_base = _TIME_BASE
+        codec.colorspace = 6  # BT.601, as converted; players would assume BT.709
 
         def write(frame: VideoFrame) -> None:
-            if not stream.codec_context.is_open:
-                stream.height, stream.width = size or frame.image.shape[:2]
+            if not codec.is_open:
+                codec.height, codec.width = size or frame.image.shape[:2]
                 # Every player takes halved colour resolution, but that needs even sizes.
-                stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
-            picture = _picture(frame.image, stream)
+                codec.pix_fmt = "yuv444p" if codec.height % 2 or codec.width % 2 else "yuv420p"
+            picture = _picture(frame.image, codec)
             picture.pts, picture.time_base = round(frame.seconds / _TIME_BASE), _TIME_BASE
             file.mux(stream.encode(picture))
 
@@ -319,8 +322,8 @@ def writing_video(
         file.mux(stream.encode())
 
 
-def _picture(image: np.ndarray, stream: av.VideoStream) -> av.VideoFrame:
-    if stream.pix_fmt == "yuv420p" and image.shape[:2] == (stream.height, stream.width):
+def _picture(image: np.ndarray, codec: av.VideoCodecContext) -> av.VideoFrame:
+    if codec.pix_fmt == "yuv420p" and image.shape[:2] == (codec.height, codec.width):
         # FFmpeg's own conversion takes longer than the encoding.
         planes: Any = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
         return av.VideoFrame.from_numpy_buffer(planes, "yuv420p")

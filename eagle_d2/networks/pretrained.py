@@ -12,11 +12,15 @@ from torch.overrides import TorchFunctionMode
 from eagle_d2.errors import InputError
 
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_LONGEST_WAIT = 86_400  # seconds; a setting that means "for ever" overflows in the hub's client
 
 
 @contextmanager
 def fetching_weights(name: str, config_key: str = "", kind: str = "file") -> Iterator[None]:
     """`config_key` is the setting that can name a downloaded `kind`, if there is one."""
+    from huggingface_hub import constants
+
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     way_in = f"set {config_key} to the {kind}" if config_key else "copy Hugging Face's cache here"
     try:
         yield
@@ -36,15 +40,17 @@ def fetching_weights(name: str, config_key: str = "", kind: str = "file") -> Ite
 
 
 class WithoutRandomStart(TorchFunctionMode):
-    """Within it, new layers keep whatever their memory held. Every weight must then be loaded."""
+    """Within it, new layers are not drawn at random. Every weight must then be loaded."""
 
-    _DRAWS = frozenset({"normal_", "uniform_", "kaiming_uniform_", "erfinv_"})
+    _DRAWS = frozenset({"uniform_", "kaiming_uniform_", "erfinv_"})
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if function.__name__ in self._DRAWS:
-            return args[0] if args else kwargs["tensor"]
+        if function.__name__ in (*self._DRAWS, "normal_"):
+            tensor = args[0] if args else kwargs["tensor"]
+            # `trunc_normal_` draws again for as long as any value is out of its bounds.
+            return tensor if function.__name__ in self._DRAWS else tensor.detach().zero_()
         return function(*args, **kwargs or {})
 
 

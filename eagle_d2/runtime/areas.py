@@ -28,7 +28,7 @@ def pixel_square_metres(source: Source, box: Box) -> float | None:
 class Areas:
     """Sums over a whole source, or within each of some regions."""
 
-    def __init__(self, source: Source, class_count: int, regions: Sequence["Region"] = ()) -> None:
+    def __init__(self, source: Source, class_count: int, regions: Sequence[Region] = ()) -> None:
         self._source, self._regions = source, regions
         self._pixels = np.zeros((len(regions) or 1, class_count), np.int64)
         self._square_metres = np.zeros(self._pixels.shape)

@@ -46,10 +46,10 @@ class Halted(Exception):
 
 
 def _in_turn[**P, T](
-    method: Callable[Concatenate["Board", P], T],
-) -> Callable[Concatenate["Board", P], T]:
+    method: Callable[Concatenate[Board, P], T],
+) -> Callable[Concatenate[Board, P], T]:
     @functools.wraps(method)
-    def call(board: "Board", /, *arguments: P.args, **options: P.kwargs) -> T:
+    def call(board: Board, /, *arguments: P.args, **options: P.kwargs) -> T:
         with board.turn:
             if board.failure is not None:
                 raise Halted

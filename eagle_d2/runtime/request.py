@@ -36,7 +36,7 @@ class Request:
             raise InputError(f"--save has no {kind!r}. It takes: {' '.join(known)}.")
 
     @cached_property
-    def regions(self) -> "RegionFile | None":
+    def regions(self) -> RegionFile | None:
         if self.area is None:
             return None
         from eagle_d2.media.regions import RegionFile  # its libraries take a moment to load

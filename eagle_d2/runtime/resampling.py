@@ -22,7 +22,7 @@ class Patch(NamedTuple):
     size: Size
 
     @classmethod
-    def whole(cls, maps: Tensor) -> "Patch":
+    def whole(cls, maps: Tensor) -> Patch:
         size = (maps.shape[1], maps.shape[2])
         return cls(maps, Box.of(size), size)
 
@@ -61,7 +61,7 @@ class _Axis(NamedTuple):
     def is_whole(self) -> bool:
         return (self.held, self.wanted) == ((0, self.length), (0, self.new_length))
 
-    def cut(self, maps: Tensor) -> tuple["_Axis", Tensor]:
+    def cut(self, maps: Tensor) -> tuple[_Axis, Tensor]:
         """Without the rows that it does not need."""
         first, last = self._inputs(self.wanted)
         return self._replace(held=(first, last)), self._narrowed(maps, 1, first, last)

@@ -29,7 +29,7 @@ class Team(NamedTuple):
     size: int = 1
 
     @classmethod
-    def join(cls) -> "Team":
+    def join(cls) -> Team:
         """Do so before anything can fail: only a process that has joined is missed at once."""
         if not ("TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1):
             return cls()

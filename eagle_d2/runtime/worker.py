@@ -70,7 +70,7 @@ class Worker:
                     if shares := self._shares(source):
                         return self.board.split(self.task, shares)
                     self._picture(source, regions)
-        except (WriteError, TeamError):
+        except WriteError, TeamError:
             raise
         except InputError as error:
             entry.problem = str(error) if path in str(error) else f"{path}: {error}"
@@ -109,7 +109,7 @@ class Worker:
         return self.missing_kinds(is_map)
 
     @contextmanager
-    def _opened(self) -> Iterator[tuple[Source, Sequence["Region"]]]:
+    def _opened(self) -> Iterator[tuple[Source, Sequence[Region]]]:
         with ExitStack() as held:
             source = held.enter_context(open_source(self.to.shot.path, self.request.bands))
             if source.is_map and self.overlaps:
@@ -140,12 +140,12 @@ class Worker:
                 supply = Supply(segmentation, areas, self.board, self.entry.stem, needs_confidence)
                 for part in self._counted(self.task.share, "part"):
                     supply.piece(part)
-        except (WriteError, TeamError):
+        except WriteError, TeamError:
             raise
         except InputError:
             pass  # joining comes to the same part, and names its problem
 
-    def _picture(self, source: Source, regions: Sequence["Region"]) -> None:
+    def _picture(self, source: Source, regions: Sequence[Region]) -> None:
         areas = Areas(source, len(self.legend.classes), regions)
         if source.is_map:
             self._map(source, areas, [region.box for region in regions])

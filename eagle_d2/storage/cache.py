@@ -54,7 +54,7 @@ def cached_tensors(
             return load_file(path)
         except SafetensorError:
             logger.warning("The cache file %s is damaged; computing it again.", path)
-        except (OSError, RuntimeError):  # torch has an error of its own for a missing file
+        except OSError, RuntimeError:  # torch has an error of its own for a missing file
             logger.debug("%s was removed by another run; computing it again.", path)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
     with atomic_path(path) as partial:

@@ -26,7 +26,7 @@ class Inputs:
         """Which of TRAIN, TARGET and TEST. Data that is not on this machine counts as unchanged."""
         try:
             stored = dict(json.loads((run.directory / _FILE_NAME).read_bytes()))
-        except (OSError, ValueError, TypeError):  # it has not started, or did before such records
+        except OSError, ValueError, TypeError:  # it has not started, or did before such records
             return set()
         now = self._describe(run).items()
         return {key.partition(" ")[0] for key, own in now if stored.get(key, own) != own}

@@ -91,7 +91,7 @@ def _read_record(run: Run, inputs: Inputs) -> dict[str, Any] | None:
     try:
         record = json.loads(path.read_bytes())
         stored = dict(record["settings"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return None  # it is made again from the final checkpoint
     if changed := [key for key, value in run.settings().items() if stored.get(key, value) != value]:
         raise InputError(

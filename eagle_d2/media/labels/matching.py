@@ -78,7 +78,7 @@ def _likeness(path: PurePosixPath, shot: Shot, hints: Iterable[str]) -> tuple[in
         for at in (path, Path(os.path.abspath(shot.path)))
     )
     return (
-        len(os.path.commonprefix([given, own])),
+        len(os.path.commonprefix([given, own])),  # noqa: RUF071, as they are lists of names
         len({*given, *map(name_key, hints)} & {*own}),
         path.suffix.lower() == shot.path.suffix.lower(),
     )

@@ -62,7 +62,7 @@ def _append(result: Result, path: Path, polygons: np.ndarray, ids: np.ndarray) -
         square_metres *= np.array(sizes)[cell_of.ravel()]
     # A GIS shows a plain photo with its rows running down from zero.
     transform = Affine.scale(1, -1) if place is None else place.transform
-    placed = shapely.transform(polygons, lambda x, y: transform * (x, y), interleaved=False)
+    placed = shapely.transform(polygons, lambda x, y: transform @ (x, y), interleaved=False)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")

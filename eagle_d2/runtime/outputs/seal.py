@@ -30,7 +30,7 @@ def is_users_work(path: Path) -> bool:
                 checksum.update(block)
                 left -= len(block)
             return file.read() != _ENDING.format(checksum.hexdigest()).encode()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return False
     except OSError:  # it cannot be shown to be unchanged
         return True

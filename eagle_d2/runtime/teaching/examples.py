@@ -39,10 +39,10 @@ class Examples(NamedTuple):
     tiles: np.ndarray  # (N,) numbers, in the order of the pictures and then row by row
     by_strokes: np.ndarray  # (N,) bool: whether its tile has a stroke of its class
 
-    def take(self, chosen: np.ndarray) -> "Examples":
+    def take(self, chosen: np.ndarray) -> Examples:
         return Examples(self.spots.take(chosen), *(field[chosen] for field in self[1:]))
 
-    def described(self, features: Features, zoom: float, purpose: str) -> tuple["Examples", Tensor]:
+    def described(self, features: Features, zoom: float, purpose: str) -> tuple[Examples, Tensor]:
         """Those that lie on data, and their descriptions."""
         rows = features.at(self.spots, zoom, purpose)
         on_data = ~rows[:, 0].isnan()

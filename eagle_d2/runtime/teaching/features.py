@@ -39,7 +39,7 @@ class Spots(NamedTuple):
     paths: np.ndarray  # (N,) str
     places: np.ndarray  # (N, 2) int: row and column
 
-    def take(self, chosen: np.ndarray) -> "Spots":
+    def take(self, chosen: np.ndarray) -> Spots:
         return Spots(self.paths[chosen], self.places[chosen])
 
 

@@ -29,9 +29,9 @@ _MEMORY = 0.5  # the share of earlier key frames in a new one, where it still lo
 class Steadier:
     """Of one video. Its masks depend on the frames alone, and never on the machine's speed."""
 
-    predictor: "Predictor"
+    predictor: Predictor
     single_frames: bool = False  # every frame is a key frame, and takes nothing from another
-    progress: "Progress | None" = None  # that keeps key frames, and may have some already
+    progress: Progress | None = None  # that keeps key frames, and may have some already
     gap: float = LONGEST_GAP  # seconds between key frames, at most
 
     def masked(self, frames: Iterable[Moved]) -> Iterator[MaskedFrame]:

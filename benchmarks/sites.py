@@ -4,7 +4,8 @@ import argparse
 import json
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ from eagle_d2.errors import InputError
 from eagle_d2.media import open_source, read_image
 from eagle_d2.media.regions import RegionFile
 from eagle_d2.runtime import Predictor
+from eagle_d2.runtime.objects.finding import objects_in
+from eagle_d2.runtime.predictor import ImageLike
 from eagle_d2.runtime.zoo import INDEX_FILE, read_index
 from eagle_d2.storage import write_json
 
@@ -97,14 +100,33 @@ def maps(predictor: Predictor) -> dict[str, float]:
 
 def objects(site: str, name: str, predictor: Predictor) -> dict[str, float]:
     coco = json.loads((_folder(site) / "boxes.json").read_bytes())
-    hits = boxes = 0
-    for image in coco["images"]:
-        truth = [box["bbox"] for box in coco["annotations"] if box["image_id"] == image["id"]]
-        ids = predictor(_folder(site) / "images" / image["file_name"])
-        found = connected_boxes(ids == predictor.classes.index(name))
-        hits += count_matches(found, np.reshape(truth, (-1, 4)))
-        boxes += len(found) + len(truth)
-    return {f"{site} F1": 200 * hits / boxes}
+
+    def truth(image: int) -> dict[str, np.ndarray]:
+        boxes = [box["bbox"] for box in coco["annotations"] if box["image_id"] == image]
+        return {name: np.reshape(boxes, (-1, 4))}
+
+    cases = [
+        (_folder(site) / "images" / one["file_name"], truth(one["id"])) for one in coco["images"]
+    ]
+    parts, listed = list_scores(predictor, cases)[name]
+    return {f"{site} F1": parts, f"{site} list F1": listed}
+
+
+def list_scores(
+    predictor: Predictor, cases: Iterable[tuple[ImageLike, Mapping[str, np.ndarray]]]
+) -> dict[str, list[float]]:
+    """For each class with true boxes, the F1 of plain connected parts and of the object list."""
+    sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, 2)))  # hits and boxes of each
+    for image, truths in cases:
+        ids, confidence, _ = predictor.predict(image)
+        zoom = predictor.scale_of(image).factor((ids.shape[0], ids.shape[1]))
+        for name, truth in truths.items():
+            index = predictor.classes.index(name)
+            boxes = [one.box for one in objects_in(ids, confidence, {index: name}, zoom)]
+            listed = np.reshape([(box.left, box.top, *box.size[::-1]) for box in boxes], (-1, 4))
+            for way, found in enumerate((connected_boxes(ids == index), listed)):
+                sums[name][way] += count_matches(found, truth), len(found) + len(truth)
+    return {name: (200 * own[:, 0] / own[:, 1]).tolist() for name, own in sums.items()}
 
 
 def speed(predictor: Predictor) -> dict[str, float]:
@@ -117,10 +139,10 @@ def speed(predictor: Predictor) -> dict[str, float]:
     return {"seconds": statistics.median(seconds)}
 
 
-def connected_boxes(mask: np.ndarray) -> np.ndarray:
+def connected_boxes(mask: np.ndarray, least_pixels: int = _LEAST_PIXELS) -> np.ndarray:
     """(N, 4): left, top, width and height of each part that is large enough."""
     parts = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:]
-    return parts[parts[:, cv2.CC_STAT_AREA] >= _LEAST_PIXELS, :4]
+    return parts[parts[:, cv2.CC_STAT_AREA] >= least_pixels, :4]
 
 
 def count_matches(found: np.ndarray, truth: np.ndarray) -> int:

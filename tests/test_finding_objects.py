@@ -18,9 +18,9 @@ from eagle_d2.runtime.objects.splitting import split_at_necks, split_group
 SEEDS, CELLS = st.integers(0, 999), st.tuples(st.integers(1, 30), st.integers(1, 30))
 
 
-def boxes(mask, name="car", confidence=255):
+def boxes(mask, name="car", confidence=255, zoom=1):
     levels = np.broadcast_to(confidence, mask.shape).astype(np.uint8)
-    return sorted(one.box for one in objects_in(mask.astype(np.uint8), levels, {1: name}))
+    return sorted(one.box for one in objects_in(mask.astype(np.uint8), levels, {1: name}, zoom))
 
 
 def painted(size, *shapes):
@@ -61,7 +61,7 @@ def test_a_tall_map_is_listed_before_its_end_is_read():
 
     size = (32 * 40, 32)
     found = []
-    for one in read_objects(read, size, [Box.of(size)], {1: "car"}, (64, 16)):
+    for one in read_objects(read, size, [Box.of(size)], {1: "car"}, cell=(64, 16)):
         assert max(rows_read) <= one.box.bottom + 64
         found.append(one.area)
     assert found == [100, *[160] * 39, 60]
@@ -99,7 +99,7 @@ def test_splitting_gives_each_pixel_of_a_part_to_one_thing(seed):
 def test_a_group_is_cut_into_people_but_a_near_person_is_not():
     lone = [(5, 20 * place, 29, 20 * place + 8) for place in range(1, 5)]
     group = [(40, 10, 64, 18), (54, 18, 78, 26), (40, 26, 64, 34)]
-    near = (35, 60, 75, 80)
+    near = (35, 60, 85, 76)
     found = boxes(painted((90, 100), *lone, *group, near), "Person")
     assert len(found) == 8 and {*lone, near} < set(found)
     for box in map(Box._make, group):
@@ -110,8 +110,10 @@ def test_specks_are_unsure_or_far_smaller_than_the_rest():
     cars = [(2, 2, 22, 12), (2, 20, 22, 30), (2, 40, 14, 46)]
     unsure, crumb = (30, 2, 50, 12), (30, 20, 34, 24)
     mask = painted((60, 60), *cars, unsure, crumb)
-    assert boxes(mask, confidence=np.where(painted((60, 60), unsure), 230, 255)) == cars
-    assert unsure in boxes(mask, confidence=230)  # a model that is nowhere surer
+    confidence = np.where(painted((60, 60), unsure), 240, 255)
+    assert boxes(mask, confidence=confidence, zoom=2) == cars
+    assert unsure in boxes(mask, confidence=confidence, zoom=1)  # too small to be sure of
+    assert unsure in boxes(mask, confidence=150, zoom=2)  # a model that is nowhere surer
     assert boxes(painted((60, 60), (5, 5, 7, 7))) == []
 
 
@@ -120,7 +122,7 @@ def test_a_part_too_large_to_hold_is_listed_whole(monkeypatch):
     assert len(boxes(mask)) == 2
     monkeypatch.setattr(finding, "_LARGEST_SPLIT", 999)
     (one,) = objects_in(mask.astype(np.uint8), np.full(mask.shape, 204, np.uint8), {1: "roof"})
-    assert one == ("roof", (0, 0, 20, 50), 820, 0.8, None)
+    assert one[:4] == ("roof", (0, 0, 20, 50), 820, 0.8)
 
 
 def test_by_default_all_is_listed_but_what_covers_the_ground():

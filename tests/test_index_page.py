@@ -3,14 +3,17 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 from eagle_d2.classes import class_palette
 from eagle_d2.runtime.outputs import Legend
 from eagle_d2.runtime.record import Entry
 from eagle_d2.runtime.summary import write_summary
+from eagle_d2.runtime.timeline import timeline
 
-from .helpers import IMAGE, browsed, save, write_map, write_video
+from .helpers import COLOURS, IMAGE, browsed, save, write_map, write_video
+from .test_objects import scene
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 
@@ -103,3 +106,39 @@ def test_the_least_trusted_come_first_and_the_doubtful_are_marked(tmp_path):
         "No trust score",
     ]
     assert marked == "2" and "2 file(s) may be wrong" in doubt
+
+
+def test_a_video_plays_beside_plots_that_follow_it_and_move_it(predict, tmp_path):
+    """A tree stands for the first second, and is then cut away from."""
+    frames = [scene([(8, 8, 16, 12)])] * 10 + [COLOURS[np.full((48, 64), 2)]] * 10
+    write_video(tmp_path / "v.mp4", frames, rate=10)
+    assert predict(tmp_path / "v.mp4", "--objects", "tree", "--start", "0.2") == 0
+    script = """
+      const [video] = all("video"), [svg] = all(".plot svg");
+      const text = (one) => one.innerText.replace(/\\s+/g, " ");
+      const read = () => seen.push(all(".plot h3, .values").map(text));
+      seen.push(video.getAttribute("src"), all(".counts td").map((cell) => cell.textContent));
+      read();
+      const {left, width} = svg.getBoundingClientRect();
+      svg.dispatchEvent(new PointerEvent("pointerdown", {clientX: left + width}));
+      seen.push(video.currentTime.toFixed(1)); read();
+      video.currentTime = 0.5; video.dispatchEvent(new Event("timeupdate"));
+      seen.push(all(".plot h3")[0].textContent);
+    """
+    source, totals, first, time, last, heading = probed(tmp_path / "out", script)
+    assert (source, totals, time, heading) == ("v.mp4", "tree,1", "1.7", "Areas at 0.7 s")
+    assert re.fullmatch(
+        r"Areas at 0.2 s,road 9\d.*% other 0%,Objects in view at 0.2 s,tree 1", first
+    )
+    assert last == "Areas at 1.9 s,road 0% tree 0% other 100%,Objects in view at 1.9 s,tree 0"
+
+
+def test_an_hour_of_video_is_plotted_as_the_means_of_runs_of_frames():
+    frames = range(108_000)
+    pixels, seconds = (
+        [[n, 1 + 2 * (n % 2), 3 - 2 * (n % 2)] for n in frames],
+        [n / 30 for n in frames],
+    )
+    plot = timeline(Entry("/v", "v", "v", pixels=pixels, seconds=seconds), {1: {7: 90, 181: 18}})
+    assert plot["times"] == list(range(0, 3600, 6)) and plot["shares"][1] == [1, [50] * 600]
+    assert plot["counts"] == [[1, [0.5, 0.1, *[0] * 598]]]

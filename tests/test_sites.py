@@ -38,11 +38,15 @@ def predictor(colour_model):
 def test_f1_counts_false_and_missed_objects_but_no_specks(root, predictor):
     ids = np.zeros((64, 96), int)
     ids[4:20, 4:20] = ids[40:56, 60:80] = ids[30:34, 30:34] = 2
+    ids[4:20, 40:56] = ids[11:13, 20:40] = 2  # it touches the first
     save(root / "sites/cars/images/a.png", COLOURS[ids])
     boxes = [{"image_id": 7, "bbox": [x, 5, 15, 15]} for x in (5, 40, 70)]
+    boxes.append({"image_id": 7, "bbox": [60, 40, 20, 16]})
     coco = {"images": [{"id": 7, "file_name": "a.png"}], "annotations": boxes}
     (root / "sites/cars/boxes.json").write_text(json.dumps(coco))
-    assert sites.MEASURES["cars"](predictor) == {"cars F1": pytest.approx(200 / 5)}
+    assert sites.MEASURES["cars"](predictor) == pytest.approx(
+        {"cars F1": 200 / 6, "cars list F1": 600 / 7}
+    )
 
 
 def test_buildings_are_scored_against_their_outlines(root, predictor):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from eagle_d2.media import Box
 from eagle_d2.runtime.objects.camera import CameraMotion
-from eagle_d2.runtime.objects.finding import Found
-from eagle_d2.runtime.objects.tracking import TrackedFrame, Tracker
+from eagle_d2.runtime.objects.found import Found, TrackedFrame
+from eagle_d2.runtime.objects.tracking import Tracker
 
 GREY, STILL = np.full((400, 400, 3), 128, np.uint8), np.eye(3)
 

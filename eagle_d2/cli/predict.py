@@ -35,9 +35,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--save",
         nargs="+",
         metavar="KIND",
-        help="what to write: ids, colour, overlay, confidence, polygons, labelme or coco, which "
-        "are drafts to correct, or uavid, which is that benchmark's submission layout "
+        help="what to write: ids, colour, overlay, confidence, polygons, objects, labelme or coco, "
+        "which are drafts to correct, or uavid, which is that benchmark's submission layout "
         "(default: ids colour overlay)",
+    )
+    parser.add_argument(
+        "--objects",
+        nargs="+",
+        metavar="CLASS",
+        help="list and count the objects of these classes (default with `--save objects`: cars, "
+        "people, and any other class that does not cover the ground)",
     )
     parser.add_argument(
         "--video-frames", action="store_true", help="write them for each frame of a video too"
@@ -98,6 +105,7 @@ def execute(options: argparse.Namespace) -> int:
         options.overwrite,
         Span(options.start, options.end, options.every),
         options.single_frames,
+        options.objects,
     )
     job = FolderJob(options.inputs, options.output, request, team)
     if team.rank == 0 and (skipped := [str(path) for path in job.footage.skipped]):
@@ -124,6 +132,9 @@ def execute(options: argparse.Namespace) -> int:
             f"Segmented {len(outcome.segmented)} file(s) into {options.output}{before}. "
             f"To see them, open {options.output / 'index.html'}"
         )
+    if outcome.counts:
+        counts = ", ".join(f"{name} {count:,}" for name, count in outcome.counts.items())
+        print(f"Objects: {counts}. They are listed in {options.output / 'objects.csv'}")
     for note in outcome.notes:
         print(note, file=sys.stderr)
     if problems := outcome.problems:

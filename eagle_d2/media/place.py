@@ -38,6 +38,16 @@ class Place:
         area = down * across * abs(math.sin(math.radians(south - east)))
         return GroundPixel(down, across, area) if 0 < area < math.inf else None
 
+    def degrees_at(self, row: float, column: float) -> tuple[float, float] | None:
+        """Longitude and latitude. None without a system that lies on the globe."""
+        if self.crs is None or not (self.crs.is_projected or self.crs.is_geographic):
+            return None
+        try:
+            longitude, latitude = self._to_degrees.transform(*self.transform @ (column, row))
+        except pyproj.exceptions.ProjError:
+            return None
+        return (longitude, latitude) if abs(latitude) <= 90 else None
+
     def likely_pixel(self) -> GroundPixel:
         """For want of a system, its units are taken as metres, or as degrees if they are tiny."""
         pixel = self._flat_pixel(1)

@@ -39,6 +39,7 @@ class Outcome:
     done_before: list[Entry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # each names its file
     notes: list[str] = field(default_factory=list)  # that the user must see, but no failures
+    counts: dict[str, int] = field(default_factory=dict)  # of objects in all its files, by class
 
 
 class Halted(Exception):

@@ -197,8 +197,9 @@ class OutputFolder:
                 )
         foreign = (
             path
-            for (_, to), kinds in zip(plan, new, strict=True)
+            for (entry, to), kinds in zip(plan, new, strict=True)
             for path in to.all_existing(kinds)
+            if path not in map(to.path, entry.kinds)  # a GeoPackage of its own may gain a layer
         )
         refuse_to_replace(foreign, request.overwrite)
 

@@ -18,6 +18,8 @@ from .board import Board, Halted, Outcome
 from .coco_file import CocoFile
 from .folder import OutputFolder
 from .notes import closing_notes
+from .object_tables import ObjectTables
+from .objects.choice import counted_classes
 from .outputs import Legend
 from .predictor import Predictor
 from .request import Request
@@ -50,6 +52,9 @@ class FolderJob:
         """
         legend, model = self._legend(predictor), predictor.weights.name
         digests = self._digests(predictor)
+        objects = ObjectTables(self.directory)
+        if legend.counted:
+            objects.check(self.request.overwrite)
         with self._folder as folder:
             record = folder.record
             plan = folder.claim(self.footage.shots, self.request, model, *digests)
@@ -58,7 +63,9 @@ class FolderJob:
             coco = CocoFile(self.directory, legend.classes)
 
             def summary() -> None:
-                write_summary(self.directory, record.entries.values(), legend, model)
+                objects.update(folder.files())
+                entries = record.entries.values()
+                write_summary(self.directory, entries, legend, model, objects.tallies)
                 coco.update(folder.files())
 
             board = Board(plan, record, summary, self._terms(digests))
@@ -72,6 +79,7 @@ class FolderJob:
             board.summarise()
         outcome = board.outcome()
         outcome.problems[:0] = self.footage.problems
+        outcome.counts = objects.totals(entry for entry, _ in plan)
         outcome.notes = closing_notes(outcome, plan, self.request, coco)
         return outcome
 
@@ -88,7 +96,9 @@ class FolderJob:
             self._work(board, predictor)
 
     def _legend(self, predictor: Predictor) -> Legend:
-        return Legend(predictor.classes, class_palette(predictor.classes, self.request.colours))
+        classes, request = predictor.classes, self.request
+        counted = counted_classes(classes, request.objects) if request.lists_objects else {}
+        return Legend(classes, class_palette(classes, request.colours), counted)
 
     def _digests(self, predictor: Predictor) -> tuple[str, str]:
         """Of the model with its legend, and of all else that changes a mask."""

@@ -18,6 +18,7 @@ VIDEO = "_video"  # the kind of a video's overlay
 PREVIEWS = ("_preview", "_preview_colours")
 MAP_FILES = ("_class_names", "_geotiff")
 MAP_CONFIDENCE = "_confidence_geotiff"
+OBJECTS, OBJECT_LAYER = "objects", "_object_layer"  # one list covers all of a video's frames
 DRAFTS = {"labelme": "_labelme_picture", "coco": "_coco_picture"}  # each with its picture
 
 
@@ -40,13 +41,12 @@ class Destination:
 
     def has_frames(self, kind: str) -> bool:
         """Whether there is one such file for each frame."""
-        return self.shot.is_video and kind not in (VIDEO, *PREVIEWS)
+        return self.shot.is_video and kind not in (VIDEO, OBJECTS, *PREVIEWS)
 
     def all_existing(self, kinds: Iterable[str]) -> list[Path]:
         """Less the user's corrections, which no job may remove or replace."""
-        return [
-            path for kind in kinds for path in self._existing(kind) if not is_corrected(kind, path)
-        ]
+        found = {path: kind for kind in kinds for path in self._existing(kind)}
+        return [path for path, kind in found.items() if not is_corrected(kind, path)]
 
     def corrected_drafts(self) -> list[Path]:
         return sorted(filter(is_users_work, self._existing("labelme")))
@@ -98,7 +98,12 @@ def check_outputs(
     directory: Path, outputs: Sequence[_Outputs], earlier: Sequence[_Outputs]
 ) -> None:
     """No output may be that of another file, be an input, or hide one from a later search."""
-    every = [(to, kind, to.path(kind)) for to, kinds in (*outputs, *earlier) for kind in kinds]
+    every = [
+        (to, kind, to.path(kind))
+        for to, kinds in (*outputs, *earlier)
+        for kind in kinds
+        if not (kind == OBJECT_LAYER and "polygons" in kinds)  # they share a file by design
+    ]
     of_frames = {_spelling(path.parent) for to, kind, path in every if to.has_frames(kind)}
     clashing = [
         f"{to.shot.path} -> {path}"

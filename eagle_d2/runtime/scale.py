@@ -28,8 +28,11 @@ class Scale(NamedTuple):
     size: Size
     reason: str  # a phrase for the user
 
+    def factor(self, original: Size) -> float:
+        return (Box.of(self.size).area / Box.of(original).area) ** 0.5
+
     def described(self, source: Source) -> str:
-        factor = (Box.of(self.size).area / Box.of(source.size).area) ** 0.5
+        factor = self.factor(source.size)
         return " ".join([f"Scale {factor:.3g}, {self.reason}.", *source.notes()])
 
 

@@ -1,6 +1,7 @@
 """Segmenting one photo, map or video into its output files."""
 
 import itertools
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,8 @@ from eagle_d2.storage import atomic_path
 from .areas import Areas
 from .board import Board, Task
 from .folder import OutputFolder
-from .layout import MAP_CONFIDENCE, is_corrected
+from .layout import MAP_CONFIDENCE, OBJECT_LAYER, OBJECTS, is_corrected
+from .objects.listing import listed_classes
 from .outputs import OUTPUTS, Legend, PhotoResult, Result
 from .overlap import Behind
 from .predictor import Predictor
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 
 # Of a map, for one process. Tiles on the border of two shares are run twice.
 _FEWEST_PARTS, _MOST_PARTS = 4, 256
+_OBJECT_KINDS = (OBJECTS, OBJECT_LAYER)
 
 
 @dataclass
@@ -82,9 +85,15 @@ class Worker:
 
     def missing_kinds(self, is_map: bool) -> list[str]:
         """A finished file's outputs are not written again, as the user may have corrected them."""
-        entry, to = self.entry, self.to
+        entry, to, counted = self.entry, self.to, list(self.legend.counted.values())
 
         def is_whole(kind: str) -> bool:
+            if kind in _OBJECT_KINDS and listed_classes(to.path(OBJECTS)) != counted:
+                return False
+            if is_map and (layer := OUTPUTS[kind].layer):
+                from .outputs.geopackage import lacks_layer  # GDAL takes a moment to load
+
+                return not lacks_layer(to.path(kind), layer)
             frames = [row[0] for row in entry.pixels] if to.has_frames(kind) else [0]
             return all(to.path(kind, frame).exists() for frame in frames)
 
@@ -106,7 +115,15 @@ class Worker:
             for path in () if goes_on else self.to.all_existing(entry.kinds):
                 path.unlink()
             entry.kinds = self.request.possible_kinds(self.to.shot)
-        return self.missing_kinds(is_map)
+        kinds = self.missing_kinds(is_map)
+        if OBJECTS in kinds:  # it must not vouch for a layer of other classes
+            self.to.path(OBJECTS).unlink(missing_ok=True)
+        return kinds
+
+    def _needs_confidence(self, is_map: bool) -> bool:
+        return not {"confidence", MAP_CONFIDENCE, *_OBJECT_KINDS}.isdisjoint(
+            self.missing_kinds(is_map)
+        )
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Source, Sequence[Region]]]:
@@ -132,7 +149,7 @@ class Worker:
 
     def _share(self) -> None:
         """Only keeps its parts. Joining them is then the same as going on after a stop."""
-        needs_confidence = MAP_CONFIDENCE in self.missing_kinds(is_map=True)
+        needs_confidence = self._needs_confidence(is_map=True)
         try:
             with self._opened() as (source, regions):
                 areas = Areas(source, len(self.legend.classes), regions)
@@ -150,7 +167,7 @@ class Worker:
         if source.is_map:
             self._map(source, areas, [region.box for region in regions])
         else:
-            with_confidence = "confidence" in self.missing_kinds(is_map=False)
+            with_confidence = self._needs_confidence(is_map=False)
             result = PhotoResult(source, self.legend, with_confidence, self.to.picture_stem())
             self._segment(result, areas)
             self._write(result, self._start_writing())
@@ -164,7 +181,7 @@ class Worker:
         if boxes:
             corners = np.array([*filter(None, map(extent.overlap, boxes))])
             extent = Box(*corners[:, :2].min(0).tolist(), *corners[:, 2:].max(0).tolist())
-        with_confidence = MAP_CONFIDENCE in self.missing_kinds(is_map=True)
+        with_confidence = self._needs_confidence(is_map=True)
         with MapResult(
             ViewedSource(source, extent), self.legend, self.folder.scratch_map, with_confidence
         ) as result:
@@ -180,23 +197,36 @@ class Worker:
             raise InputError(
                 f"{self.to.shot.path}: is not georeferenced, so --area cannot lie on it."
             )
-        watchers: list[Watcher] = []  # each is given every frame with its masks, in their order
-        job = VideoJob(
-            self.predictor,
-            self.request,
-            self.legend,
-            entry,
-            self.to,
-            progress_folder(self.folder.private, entry.stem),
-            self.missing_kinds(is_map=False),
-            watchers,
-        )
-        self._start_writing(goes_on=job.goes_on)
-        job.run(self._write, self._trust, self._counted)
+        kinds = self.missing_kinds(is_map=False)
+        with self._watchers(kinds) as watchers:
+            job = VideoJob(
+                self.predictor,
+                self.request,
+                self.legend,
+                entry,
+                self.to,
+                progress_folder(self.folder.private, entry.stem),
+                kinds,
+                watchers,
+            )
+            self._start_writing(goes_on=job.goes_on)
+            job.run(self._write, self._trust, self._counted)
+
+    @contextmanager
+    def _watchers(self, kinds: Sequence[str]) -> Iterator[list[Watcher]]:
+        """Each is given every frame of a video with its masks, in their order."""
+        if OBJECTS not in kinds:
+            yield []
+            return
+        from .objects.following import listing_tracks  # SciPy takes a moment to load
+
+        with listing_tracks(self.to.path(OBJECTS), self.predictor, self.legend.counted) as watcher:
+            yield [watcher]
 
     def _segment(self, result: Result, areas: Areas) -> None:
         source, entry = result.source, self.entry
         scale = self.predictor.scale_of(source)
+        result.zoom = scale.factor(source.size)
         segmentation = self.predictor.segmentation(source, scale)
         parts: Iterable[Box] = list(segmentation.parts())
         if source.is_map:
@@ -248,4 +278,6 @@ class Worker:
         for kind in kinds:
             if not is_corrected(kind, path := self.to.path(kind, frame)):
                 with atomic_path(path) as partial:
+                    if OUTPUTS[kind].layer and path.exists():
+                        shutil.copyfile(path, partial)  # for its other layers
                     OUTPUTS[kind].write(result, partial)

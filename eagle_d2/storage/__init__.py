@@ -8,6 +8,7 @@ from .files import (
     remove_partial_files,
     spreadsheet_text,
     write_json,
+    write_table,
     write_text,
 )
 
@@ -26,5 +27,6 @@ __all__ = [
     "remove_partial_files",
     "spreadsheet_text",
     "write_json",
+    "write_table",
     "write_text",
 ]

@@ -1,9 +1,10 @@
 """Writing files whole or not at all."""
 
+import csv
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,19 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with (
+        atomic_path(path) as partial,
+        partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
+        table = csv.writer(file)
+        table.writerow(map(spreadsheet_text, header))
+        for row in rows:
+            table.writerow(
+                spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row
+            )
 
 
 def spreadsheet_text(cell: str) -> str:

@@ -19,7 +19,7 @@ class Part(NamedTuple):
     total: int  # of its pixels' confidence
     peak: int
 
-    def joined(self, other: "Part") -> "Part":
+    def joined(self, other: Part) -> Part:
         box = Box(*map(min, self.box[:2], other.box[:2]), *map(max, self.box[2:], other.box[2:]))
         sums = self.area + other.area, self.total + other.total
         return Part(box, min(self.first, other.first), *sums, max(self.peak, other.peak))

@@ -14,7 +14,7 @@ _NECK = 2 / 3  # of a thing's depth; a thinner link to another does not join the
 _THINNEST = 0.3  # of the deepest thing's depth; anything thinner is a spur of another
 _LEVELS_PER_NECK = 4
 _PERSON_SPREAD = 30  # the least area of each person in a group, in squared mean depths
-_PERSON_HEIGHT = 2  # in widths
+_UPRIGHT = 1.75  # the height of a standing person, in widths
 
 
 def split_at_necks(part: np.ndarray) -> np.ndarray:
@@ -44,10 +44,13 @@ def split_group(part: np.ndarray, usual_area: float) -> np.ndarray:
     inside = part > 0
     (depth,) = _depths(part, _SURER_SHARES[1:2])
     spread = np.count_nonzero(depth) / depth[depth > 0].mean() ** 2
-    count = round(min(inside.sum() / usual_area, spread / _PERSON_SPREAD))
-    if count < 2:
+    most = round(spread / _PERSON_SPREAD)
+    count = min(round(inside.sum() / usual_area), most)
+    height, width = inside[1:-1, 1:-1].shape
+    # One person who strides is as spread out as two who stand.
+    if count < 2 or (most == 2 and height >= _UPRIGHT * width):
         return part.clip(max=1)
-    points = (np.argwhere(inside) / (_PERSON_HEIGHT, 1)).astype(np.float32)
+    points = (np.argwhere(inside) / (_UPRIGHT, 1)).astype(np.float32)
     # k-means starts from even slices across the longest axis, so it takes no random numbers.
     along = points @ np.linalg.eigh(np.cov(points.T))[1][:, -1]
     slices = np.empty((len(points), 1), np.int32)

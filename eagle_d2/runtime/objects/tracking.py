@@ -6,13 +6,12 @@ Lengths are in an object's own size and times in seconds, so any resolution and 
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from .finding import Found
+from .found import Found, TrackedFrame
 
 _PROOF_SECONDS = 0.4  # that a thing must be seen for; anything briefer is a flicker
 _MEMORY_SECONDS = 3.0  # for which a thing is expected back, as from under a tree
@@ -21,12 +20,6 @@ _REACH = 0.7  # sizes, between where it is expected and where it is found
 _DRIFT = 0.25  # sizes a second by which the reach grows, with as much of its own speed
 _OTHER_COLOUR = 60  # a distance in RGB, beyond which a thing that comes back is another
 _FASTEST = 6.0  # sizes a second, of a thing whose velocity is not known yet
-
-
-class TrackedFrame(NamedTuple):
-    number: int
-    seconds: float
-    objects: list[Found]
 
 
 @dataclass

@@ -16,6 +16,7 @@ class Output(NamedTuple):
     folder: str
     suffix: str
     write: Callable[[Result, Path], None]
+    layer: str = ""  # its own, of a GeoPackage that it shares with others
 
 
 def _write_polygons(result: Result, path: Path) -> None:
@@ -36,6 +37,18 @@ def _write_coco_part(result: Result, path: Path) -> None:
     write_coco_part(result, path)
 
 
+def _write_object_list(result: Result, path: Path) -> None:
+    from .objects import write_object_list  # its libraries take a moment to load
+
+    write_object_list(result, path)
+
+
+def _write_object_layer(result: Result, path: Path) -> None:
+    from .objects import write_object_layer
+
+    write_object_layer(result, path)
+
+
 def _write_confidence(result: Result, path: Path) -> None:
     result.save_confidence(path)
 
@@ -46,10 +59,12 @@ OUTPUTS = {
     "colour": Output("colour", ".png", pictures.write_colours),
     "overlay": Output("overlay", ".jpg", pictures.write_overlay),
     "uavid": Output("uavid", ".png", pictures.write_uavid_colours),
-    "polygons": Output("polygons", ".gpkg", _write_polygons),
+    "polygons": Output("polygons", ".gpkg", _write_polygons, "polygons"),
+    "objects": Output(".predict/objects", ".jsonl", _write_object_list),  # for `ObjectTables`
     "confidence": Output("confidence", ".png", _write_confidence),
     "labelme": Output("labelme", ".json", _write_labelme),
     "coco": Output(".predict/coco", ".json", _write_coco_part),  # `CocoFile` joins them
+    "_object_layer": Output("polygons", ".gpkg", _write_object_layer, "objects"),
     "_labelme_picture": Output("labelme", ".jpg", pictures.write_picture),
     "_coco_picture": Output("coco/images/default", ".jpg", pictures.write_picture),
     "_preview": Output("previews", ".jpg", pictures.write_preview),

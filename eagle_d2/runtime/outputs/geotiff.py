@@ -112,6 +112,9 @@ class MapResult(Result):
     def ids(self, box: Box) -> np.ndarray:
         return self._ids.read(box)
 
+    def confidence(self, box: Box) -> np.ndarray:
+        return self._confidence.read(box)
+
     def view(self, longest: int = 0) -> tuple[np.ndarray, np.ndarray]:
         picture, ids = self.source.picture, self._shown_ids
         return shrunk(picture, ids, fitted(ids.shape, longest)) if longest else (picture, ids)

@@ -1,7 +1,7 @@
 """The class indices of one picture, as outputs read them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from ..pipeline import Piece
 class Legend(NamedTuple):
     classes: tuple[str, ...]
     palette: np.ndarray  # (256, 3) RGB by class index
+    counted: Mapping[int, str] = {}  # the classes that are listed as objects, by index
 
     @property
     def colours(self) -> list[str]:
@@ -30,6 +31,7 @@ class Result(ABC):
     """It is given pieces as they are finished, and is then read."""
 
     stem = ""  # of a photo's or a frame's files, below their folders
+    zoom = 1.0  # the factor by which the source was resized for the network
 
     def __init__(self, source: Source, legend: Legend, with_confidence: bool = False) -> None:
         self.source, self.legend, self.with_confidence = source, legend, with_confidence
@@ -45,6 +47,10 @@ class Result(ABC):
     @abstractmethod
     def ids(self, box: Box) -> np.ndarray:
         """(h, w) uint8, and 255 where there is no data."""
+
+    @abstractmethod
+    def confidence(self, box: Box) -> np.ndarray:
+        """(h, w) uint8, if it was made `with_confidence`."""
 
     def all_ids(self) -> np.ndarray:
         return self.ids(Box.of(self.source.size))
@@ -80,6 +86,9 @@ class PhotoResult(Result):
 
     def ids(self, box: Box) -> np.ndarray:
         return self._ids[box.slices]
+
+    def confidence(self, box: Box) -> np.ndarray:
+        return self._confidence[box.slices]
 
     def view(self, longest: int = 0) -> tuple[np.ndarray, np.ndarray]:
         size = fitted(self.source.size, longest)

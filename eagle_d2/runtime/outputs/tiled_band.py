@@ -63,7 +63,8 @@ class TiledBand:
             self._dataset = self._held.enter_context(open_dataset(self._path))
 
     def read(self, box: Box) -> np.ndarray:
-        return self._dataset.read(1, window=box.ranges)
+        with gdal_settings():  # which bound its cache
+            return self._dataset.read(1, window=box.ranges)
 
     def move_to(self, path: Path) -> None:
         self._held.close()

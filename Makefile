@@ -11,6 +11,7 @@ $(ENV)/.ready: environment.yml pyproject.toml
 	tools/make_env.sh "$(CONDA)" "$(CURDIR)/$(ENV)"
 
 benchmark: env
+	"$(PYTHON)" -m pip install --quiet --group benchmarks
 	"$(PYTHON)" -m benchmarks
 
 gpu: env
@@ -20,7 +21,7 @@ demo: env
 	"$(PYTHON)" tools/train_net.py --config-file configs/demo/eagle.yaml --resume
 
 test: env
-	"$(PYTHON)" -m pytest --numprocesses 2
+	"$(PYTHON)" -m pytest --numprocesses 2 --dist worksteal
 
 test-install: env
 	.ci/check-install "$(CURDIR)/$(PYTHON)"

@@ -1,8 +1,10 @@
 """Faster policies for memory: for CPU tensors, and for the objects that imports make."""
 
+import atexit
 import ctypes
 import gc
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -30,3 +32,10 @@ def importing_quickly() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@atexit.register
+def _unfreeze_for_triton() -> None:
+    """timm loads it along with torch's compiler. It prints a page about any object that is left."""
+    if "triton" in sys.modules:
+        gc.unfreeze()

@@ -72,6 +72,13 @@ def fresh_state():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def no_curves(request, monkeypatch):
+    """Drawing a report's curves takes longer than a tiny run, so only its own tests do it."""
+    if request.path.stem != "test_report":
+        monkeypatch.setattr("eagle_d2.evaluation.report._curves", lambda path: {})
+
+
 @pytest.fixture
 def root(tmp_path, monkeypatch):
     """An empty DETECTRON2_DATASETS."""

@@ -1,8 +1,9 @@
+import functools
 import math
 
 import pytest
 
-from eagle_d2.data import get_dataset
+from eagle_d2.data import get_dataset, town
 from eagle_d2.engine import run
 from eagle_d2.runtime.settings import flatten
 
@@ -83,12 +84,15 @@ def test_paper_size_networks_step_and_score(path, root, tmp_path):
     assert 0 <= results["sem_seg"]["mIoU"] <= 100
 
 
-def test_the_demo_needs_no_data(root, tmp_path):
-    short = {"SOLVER.MAX_ITER": 2, "OUTPUT_DIR": tmp_path, "INPUT.MIN_SIZE_TEST": 64}
+def test_the_demo_needs_no_data(root, tmp_path, monkeypatch):
+    scenes = functools.cache(town.render_view)  # all 324 would take a minute
+    monkeypatch.setattr(town, "render_view", lambda seed, view: scenes(seed % 8, view))
+    monkeypatch.setenv("EAGLE_D2_CACHE", str(tmp_path / "cache"))
+    short = {"SOLVER.MAX_ITER": 2, "OUTPUT_DIR": tmp_path / "run", "INPUT.MIN_SIZE_TEST": 64}
     results = run(configure(CONFIGS / "demo/eagle.yaml", RANDOM_WEIGHTS | short))
     classes = ("road", "building", "car", "tree", "terrain", "person", "other")
     assert {f"IoU-{name}" for name in classes} < results["sem_seg"].keys()
-    assert (tmp_path / "predictions.png").is_file() and not any(root.iterdir())
+    assert (tmp_path / "run/predictions.png").is_file() and not any(root.iterdir())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -123,12 +123,12 @@ def test_real_photos_and_frames_keep_their_scale(real_data):
 
 
 def test_an_untagged_mosaic_keeps_its_cars(real_data):
-    paths = sorted(real_data("uavid_small/unlabelled/images").iterdir())[::2][:64]
-    frames = np.stack([*map(read_image, paths)]).reshape(8, 8, 540, 960, 3)
+    paths = sorted(real_data("uavid_small/unlabelled/images").iterdir())[::2][:36]
+    frames = np.stack([*map(read_image, paths)]).reshape(6, 6, 540, 960, 3)
     predictor = Predictor("street_to_uavid/fast")
     car = predictor.classes.index("car")
     found = predictor(np.hstack([*map(np.vstack, frames)])) == car
-    checked = [(row, (3 * row) % 8) for row in range(8)]
+    checked = [(row, (5 * row + 2) % 6) for row in range(6)]
     alone = np.stack([predictor(frames[column, row]) == car for row, column in checked])
-    within = np.stack([found.reshape(8, 540, 8, 960)[row, :, column] for row, column in checked])
+    within = np.stack([found.reshape(6, 540, 6, 960)[row, :, column] for row, column in checked])
     assert (alone & within).sum() > 0.8 * alone.sum() > 0

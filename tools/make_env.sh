@@ -26,8 +26,11 @@ rm -rf "$earlier"
 [ ! -e "$prefix" ] || mv "$prefix" "$earlier"
 "$conda" env create --yes --quiet --prefix "$prefix" --file environment.yml
 python=$prefix/bin/python
-"$python" -m pip install --quiet --editable '.[export,mit]' --group dev --group detectron2
+"$python" -m pip install --quiet --no-compile --editable '.[export,mit]' \
+  --group dev --group detectron2
 "$python" tools/add_detectron2.py "$detectron2"
+# On all cores, where pip would take one. Some libraries ship examples that do not compile.
+"$python" -m compileall -qq -j 0 "$prefix"/lib/python3.??/site-packages || true
 "$python" -c 'import detectron2.engine'
 touch "$prefix/.ready"
 rm -rf "$earlier" "$detectron2"

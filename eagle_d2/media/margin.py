@@ -87,8 +87,8 @@ class Margin:
 
 
 def _reaching_the_edge(flat: np.ndarray, at_a_corner: bool) -> np.ndarray:
-    regions: np.ndarray
-    count, regions, statistics, _ = cv2.connectedComponentsWithStats(flat, connectivity=4)
+    count, numbers, statistics, _ = cv2.connectedComponentsWithStats(flat, connectivity=4)
+    regions = np.asarray(numbers, np.int32)
     kept = np.zeros(count, np.uint8)
     for edges in (
         [regions[[0, -1]][:, [0, -1]]] if at_a_corner else [regions[[0, -1]], regions[:, [0, -1]]]

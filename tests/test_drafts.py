@@ -256,5 +256,5 @@ def test_a_map_gets_a_note_in_place_of_drafts(predict, tmp_path, out, capsys):
 def test_no_kind_of_output_is_taken_for_footage(predict, tmp_path):
     source = save(tmp_path / "in/seq1_0.png", IMAGE)
     kinds = [kind for kind in OUTPUTS if not kind.startswith("_")]
-    assert predict(source, "--save", *kinds, output="in/masks") == 0
+    assert predict(source, "--save", *kinds, "--objects", "tree", output="in/masks") == 0
     assert [shot.path for shot in find_footage([source.parent]).shots] == [source]

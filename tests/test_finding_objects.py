@@ -133,3 +133,14 @@ def test_by_default_all_is_listed_but_what_covers_the_ground():
         counted_classes(classes, ["cars"])
     with pytest.raises(InputError, match="--objects"):
         counted_classes(("road", "other"), None)
+
+
+@pytest.mark.parametrize(
+    ("peaks", "kept"), [((255, 254, 225), 2), ((235, 230, 225), 3), ((170,), 0)]
+)
+def test_a_thing_is_judged_beside_the_others_of_its_class(peaks, kept):
+    ids, confidence = np.zeros((100, 200), np.uint8), np.full((100, 200), 255, np.uint8)
+    for place, peak in enumerate(peaks):
+        at = np.s_[10:30, 50 * place : 50 * place + 30]
+        ids[at], confidence[at] = 1, peak
+    assert len(objects_in(ids, confidence, {1: "car"})) == kept

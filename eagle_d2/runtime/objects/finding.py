@@ -25,6 +25,8 @@ CELL = (4096, 4096)  # a 4K frame is one
 _LARGEST_SPLIT = 2048 * 2048  # pixels of a part's box
 # A thing has a pixel that is this sure, or else as sure as the surest quarter of the picture.
 _SURE, _SUREST_SHARE = 0.99, 0.25
+# Or else it leaves at most that many times the usual doubt of its class, but is at least that sure.
+_MOST_DOUBT, _LEAST_SURE = 5, 0.7
 # A network blurs what it sees in fewer pixels than this, and is never so sure of it.
 _BLURRED_PIXELS, _SURE_IF_BLURRED = 300, 0.9
 _FEWEST_PIXELS = 9  # fewer have no shape
@@ -81,9 +83,10 @@ def read_objects(
             counts += np.bincount(confidence[::4, ::4].ravel(), minlength=LEVELS)
             for index, finder in finders.items():
                 finder.add(box, ids == index, confidence)
-        bar = _Bar(_sure_level(counts), zoom)
+        sure = _sure_level(counts)
         for index, finder in finders.items():
             parts = finder.end_row(top == cells[-1].top)
+            bar = _Bar(min(sure, _level_for_class(parts)), zoom)
             parts = [part for part in parts if bar.is_met(part.peak, part.area)]
             yield from _objects(read, parts, index, names[index], bar)
 
@@ -92,6 +95,15 @@ def _sure_level(counts: np.ndarray) -> int:
     """From the number of pixels at each level of confidence. Those at 0 hold no data."""
     below = counts[1:].cumsum()
     return min(int(below.searchsorted((1 - _SUREST_SHARE) * below[-1])) + 1, round(_SURE * LEVELS))
+
+
+def _level_for_class(parts: Sequence[Part]) -> int:
+    """A model may be less sure of a whole class. Its parts count by their areas."""
+    if not parts:
+        return LEVELS
+    peaks, areas = [part.peak for part in parts], [part.area for part in parts]
+    usual = np.quantile(peaks, 0.5, weights=areas, method="inverted_cdf")
+    return round(max(LEVELS - 1 - _MOST_DOUBT * (LEVELS - 1 - usual), _LEAST_SURE * LEVELS))
 
 
 def _objects(read: Read, parts: Sequence[Part], index: int, name: str, bar: _Bar) -> list[Found]:

@@ -14,7 +14,7 @@ import torch
 
 from eagle_d2.storage import write_json
 
-from . import ast_step, geodesic, gpu, many_files, maps, mask2former, released, step_shares
+from . import ast_step, geodesic, gpu, many_files, maps, mask2former, released, step_shares, video
 from .harness import DEVICE, Row
 
 Benchmark = Callable[[], Iterable[Row]]
@@ -25,6 +25,9 @@ BENCHMARKS: dict[str, Benchmark] = {
     "fast": mask2former.fast_model,
     "predictor": released.predictor,
     "command": released.command,
+    "video": video.real_time,
+    "segformer": video.against_segformer,
+    "hour": video.an_hour,
     "maps": maps.made_up_maps,
     "sparse": maps.sparse_map,
     "vocabulary": released.vocabulary,

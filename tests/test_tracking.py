@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eagle_d2.media import Box
-from eagle_d2.runtime.objects.camera import CameraMotion
+from eagle_d2.media.video import VideoFrame
+from eagle_d2.runtime.objects.camera import camera_motion
 from eagle_d2.runtime.objects.found import Found, TrackedFrame
 from eagle_d2.runtime.objects.tracking import Tracker
+from eagle_d2.runtime.video.motion import with_motion
 
 GREY, STILL = np.full((400, 400, 3), 128, np.uint8), np.eye(3)
 
@@ -37,12 +39,13 @@ def test_the_cameras_motion_is_that_of_the_ground_and_not_of_a_lorry(zoom):
     true = np.array([[1.01, 0.02, -9], [-0.02, 1.01, 6], [0, 3e-5, 1]])
     moved = cv2.warpPerspective(ground, true, (480, 320), borderMode=cv2.BORDER_REFLECT)
     moved[100:200, 115:315] = ground[100:200, 100:300]
-    camera = CameraMotion()
-    first, found = (camera.to(cv2.resize(one, None, fx=zoom, fy=zoom)) for one in (ground, moved))
+    images = [cv2.resize(one, None, fx=zoom, fy=zoom) for one in (ground, moved)] + [GREY] * 2
+    frames = with_motion(VideoFrame(image, 0) for image in images)
+    first, found, cut, blank = (camera_motion(one.flow, one.frame.image) for one in frames)
     points = np.array([[[20.0, 20], [200, 150], [460, 300]]])
     error = cv2.perspectiveTransform(zoom * points, found) / zoom
     assert np.abs(error - cv2.perspectiveTransform(points, true)).max() < 1
-    assert (first == STILL).all() and (camera.to(GREY) == camera.to(GREY)).all()
+    assert first is cut is None and np.allclose(blank, STILL, atol=1e-6)
 
 
 def test_parked_cars_keep_their_numbers_while_the_camera_jerks_by_their_spacing():

@@ -3,31 +3,22 @@
 import cv2
 import numpy as np
 
-from ..outputs.result import fitted, shrunk_picture
+from ..video.motion import places
 
-_EDGE = 480  # pixels; frames are compared at this size
-_GRID = (12, 20)  # of the points that are followed
-_FEWEST_POINTS = 12
+_SPACING = 8  # pixels of the flow, between those that are used
+_TOLERANCE = 0.5  # pixels of the flow
 
 
-class CameraMotion:
-    def __init__(self) -> None:
-        self._grey = np.zeros((0, 0), np.uint8)
+def camera_motion(flow: np.ndarray | None, image: np.ndarray) -> np.ndarray | None:
+    """The (3, 3) homography of (x, y) from the frame before, to which the coarse flow leads.
 
-    def to(self, image: np.ndarray) -> np.ndarray:
-        """The (3, 3) homography of (x, y) from the last frame. With too little to go by, none."""
-        height, width = image.shape[:2]
-        small = shrunk_picture(image, fitted((height, width), _EDGE))
-        last, self._grey = self._grey, cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-        if last.shape != self._grey.shape:
-            return np.eye(3)
-        rows, columns = (np.indices(_GRID).reshape(2, -1) + 0.5) / np.reshape(_GRID, (2, 1))
-        starts = (np.stack([columns, rows], 1) * last.shape[::-1]).astype(np.float32)
-        ends, found, _ = cv2.calcOpticalFlowPyrLK(last, self._grey, starts, starts.copy())
-        found = found.ravel() > 0
-        if found.sum() < _FEWEST_POINTS:
-            return np.eye(3)
-        factor = np.divide((width, height), last.shape[::-1])
-        pairs = starts[found] * factor, ends[found] * factor
-        homography, fits = cv2.findHomography(*pairs, cv2.RANSAC, float(factor[0]))
-        return np.eye(3) if homography is None or fits.sum() < _FEWEST_POINTS else homography
+    After a cut there is neither.
+    """
+    if flow is None:
+        return None
+    zoom = np.divide(image.shape[:2], flow.shape[:2])[::-1]
+    grid = np.s_[_SPACING // 2 :: _SPACING, _SPACING // 2 :: _SPACING]
+    now = places(flow.shape[:2])[grid]
+    starts, ends = ((points.reshape(-1, 2) + 0.5) * zoom for points in (now + flow[grid], now))
+    homography = cv2.findHomography(starts, ends, cv2.RANSAC, _TOLERANCE * zoom[0])[0]
+    return np.eye(3) if homography is None else homography

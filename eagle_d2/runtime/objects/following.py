@@ -10,7 +10,7 @@ from eagle_d2.storage import atomic_path
 
 from ..predictor import Predictor
 from ..video import MaskedFrame, Watcher
-from .camera import CameraMotion
+from .camera import camera_motion
 from .finding import objects_in
 from .found import TrackedFrame
 from .listing import row, writing_list
@@ -22,15 +22,14 @@ class Follower:
 
     def __init__(self, predictor: Predictor, names: Mapping[int, str]) -> None:
         self._predictor, self._names = predictor, names
-        self._camera, self._tracker = CameraMotion(), Tracker()
+        self._tracker = Tracker()
 
     def add(self, frame: MaskedFrame) -> list[TrackedFrame]:
         photo = Photo(Window(frame.image), "A frame", Camera())
         zoom = self._predictor.scale_of(photo).factor(photo.size)
         objects = objects_in(frame.ids, frame.confidence, self._names, zoom)
-        motion = self._camera.to(frame.image)
         found = TrackedFrame(frame.number, frame.seconds, objects)
-        return self._tracker.add(found, frame.image, None if frame.starts_shot else motion)
+        return self._tracker.add(found, frame.image, camera_motion(frame.flow, frame.image))
 
     def finish(self) -> list[TrackedFrame]:
         return self._tracker.finish()

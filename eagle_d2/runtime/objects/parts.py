@@ -83,7 +83,7 @@ def _parts_in(cell: Box, mask: np.ndarray, confidence: np.ndarray) -> tuple[np.n
     """The (h, w) number of each pixel's part, and the parts."""
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
     at = np.flatnonzero(mask)
-    owners, levels = labels.ravel()[at] - 1, confidence.ravel()[at].astype(int)
+    owners, levels = labels.ravel()[at].astype(int) - 1, confidence.ravel()[at].astype(int)
     columns = at % cell.size[1]
 
     def least(values: np.ndarray) -> np.ndarray:

@@ -34,12 +34,10 @@ class Carrier:
     ) -> Iterator[Link]:
         """Of frames that lead away from it. Their `flows` lead back, and `to_last` onwards."""
         last = sampled(self._fitted(frames[-1]), sources_at(to_last, self._size))
-        movers = Movers(
-            self._regions, self._picture, self.moved.grey, difference(self._picture, last)
-        )
+        movers = Movers(self._regions, self.moved.detail, difference(self._picture, last))
         for frame, flow in zip(frames, flows, strict=True):
             sources, picture = sources_at(flow, self._size), self._fitted(frame)
-            vacated = movers.follow(sources, picture, frame.grey)
+            vacated = movers.follow(sources, frame.detail)
             unlike = cv2.blur(difference(picture, sampled(self._picture, sources)), (3, 3))
             unlike[vacated | outside(sources)] = 255
             yield Link(sources, cv2.LUT(unlike, _WEIGHTS))

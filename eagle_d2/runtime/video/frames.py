@@ -8,16 +8,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-LONGEST_GAP = 0.5  # seconds between key frames
+LONGEST_GAP = 1.0  # seconds between key frames
 
 
 class Key(NamedTuple):
     """What is known of a frame that the network has seen."""
 
     probabilities: np.ndarray  # (channels, h, w) uint8, at the network's own resolution
-    counts: (
-        np.ndarray
-    )  # (classes, LEVELS) for `Trust`, of the network's opinion of this frame alone
+    counts: np.ndarray  # (classes, LEVELS) for `Trust`, from this frame alone
 
 
 @dataclass
@@ -31,7 +29,7 @@ class MaskedFrame:
     indices: np.ndarray  # (channels,) uint8: the class of each
     key: Key  # its own, or the next
     is_key: bool = False
-    starts_shot: bool = False  # it is the first frame, or follows a cut
+    flow: np.ndarray | None = None  # coarse, to the frame before; None at first and after a cut
 
     @cached_property
     def ids(self) -> np.ndarray:

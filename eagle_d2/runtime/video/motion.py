@@ -15,6 +15,7 @@ from eagle_d2.media.video import VideoFrame
 
 _DETAIL_PIXELS, _FLOW_PIXELS = 960 * 540, 240 * 135
 _LEAST_SIDE = 32  # the optical flow needs room for its patches
+_PATCH_STRIDE = 6  # twice as quick as the preset's 4
 _UNLIKE = 24  # of 255: colours that differ by more show different things
 _CUT_SHARE = 0.4  # of unlike pixels
 _CUT_LIKENESS = 0.5  # of the two frames' textures
@@ -23,8 +24,7 @@ _NOISE = 2  # of 255: a texture that is fainter tells nothing
 
 class Moved(NamedTuple):
     frame: VideoFrame
-    detail: np.ndarray  # (h, w, 3) uint8: the frame, shrunk if it is large
-    grey: np.ndarray  # (h, w) uint8: the same
+    detail: np.ndarray  # (h, w, 4) uint8: the frame, shrunk if it is large
     flow: np.ndarray | None  # coarse, to the frame before; None at the start and after a cut
     novelty: float  # the share of its pixels that the frame before does not explain
 
@@ -32,9 +32,11 @@ class Moved(NamedTuple):
 def with_motion(frames: Iterable[VideoFrame]) -> Iterator[Moved]:
     finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     finder.setFinestScale(0)
+    finder.setPatchStride(_PATCH_STRIDE)
     last, last_shape = np.zeros(0, np.uint8), ()
     for frame in frames:
-        detail = _shrunk(frame.image, _DETAIL_PIXELS)
+        # OpenCV moves four channels in less than half the time of three.
+        detail = cv2.cvtColor(_shrunk(frame.image, _DETAIL_PIXELS), cv2.COLOR_RGB2RGBA)
         coarse = _shrunk(detail, _FLOW_PIXELS)
         flow, novelty = None, 1.0
         if frame.image.shape == last_shape:
@@ -45,7 +47,7 @@ def with_motion(frames: Iterable[VideoFrame]) -> Iterator[Moved]:
             novelty = np.count_nonzero(unexplained) / unexplained.size
             if novelty > _CUT_SHARE or _likeness(coarse, expected) < _CUT_LIKENESS:
                 flow = None
-        yield Moved(frame, detail, _grey(detail), flow, novelty)
+        yield Moved(frame, detail, flow, novelty)
         last, last_shape = coarse, frame.image.shape
 
 
@@ -55,9 +57,9 @@ def places(size: Size) -> np.ndarray:
     return np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in size[::-1])))
 
 
-def sampled(picture: np.ndarray, sources: np.ndarray) -> np.ndarray:
+def sampled(picture: np.ndarray, sources: np.ndarray, how: int = cv2.INTER_LINEAR) -> np.ndarray:
     """Its values at those x and y, or at its nearest edge."""
-    return cv2.remap(picture, sources, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(picture, sources, None, how, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
 
 
 def outside(sources: np.ndarray) -> np.ndarray:
@@ -67,7 +69,7 @@ def outside(sources: np.ndarray) -> np.ndarray:
 
 def difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(h, w) uint8: the mean over the three colours."""
-    return cv2.transform(cv2.absdiff(first, second), np.full((1, 3), 1 / 3))
+    return cv2.transform(cv2.absdiff(first, second), np.array([[1, 1, 1, 0]]) / 3)
 
 
 def reversed_flow(flow: np.ndarray) -> np.ndarray:
@@ -98,7 +100,7 @@ def _shrunk(image: np.ndarray, pixels: int) -> np.ndarray:
 
 
 def _grey(image: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    return cv2.cvtColor(image, cv2.COLOR_RGBA2GRAY)
 
 
 def _likeness(first: np.ndarray, second: np.ndarray) -> float:

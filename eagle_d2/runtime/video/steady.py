@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..predictor import Predictor
     from .progress import Progress
 
-_MOST_HELD = 16  # frames that wait for their key frame
+_MOST_HELD, _MOST_BYTES = 30, 800e6  # of the frames that wait for their key frame
 _MOST_NOVELTY = 0.25  # summed over those frames
 _MEMORY = 0.5  # the share of earlier key frames in a new one, where it still looks the same
 
@@ -52,7 +52,7 @@ class Steadier:
 
     def _is_due(self, held: Sequence[Moved]) -> bool:
         return (
-            len(held) >= _MOST_HELD
+            len(held) >= min(_MOST_HELD, _MOST_BYTES / held[-1].frame.image.nbytes)
             or float(held[-1].frame.seconds - self._last.moved.frame.seconds) >= self.gap
             or sum(moved.novelty for moved in held) >= _MOST_NOVELTY
         )
@@ -101,5 +101,5 @@ class Steadier:
         image, seconds, number = moved.frame
         indices, is_key = self.predictor.indices.numpy(), moved is self._last.moved
         return MaskedFrame(
-            image, float(seconds), number, probabilities, indices, key, is_key, moved.flow is None
+            image, float(seconds), number, probabilities, indices, key, is_key, moved.flow
         )

@@ -12,6 +12,7 @@ from .distillation import Distillation
 from .method import ADAPTATION_REGISTRY, AdaptationMethod, Step, build_methods
 from .mic import MIC
 from .proda import ProDA
+from .region_cross_view import RegionCrossView
 from .sac import SAC
 from .self_training import SelfTraining
 from .target_statistics import TargetStatistics
@@ -31,6 +32,7 @@ __all__ = [
     "DAFormerTraining",
     "Distillation",
     "ProDA",
+    "RegionCrossView",
     "SelfTraining",
     "Step",
     "TargetStatistics",

@@ -23,6 +23,19 @@ def add_method_keys(cfg: CfgNode) -> None:
     cross_view.START = 0.0
     cross_view.SOURCE_PREDICTION = False  # [y_s] the prediction, in place of the ground truth
 
+    regions = cfg.ADAPTATION.REGIONS = CfgNode()  # of RegionCrossView
+    regions.START = 0.0
+    regions.WEIGHT = 1.0
+    regions.PROMPT_WEIGHT = 0.5
+    regions.METRIC = "geodesic"  # or a control: "cosine", "joint_pca", or "probe" for hard labels
+    regions.SUBSPACE_DIM = 128
+    regions.ENCODER = "vit_small_patch14_reg4_dinov2.lvd142m"  # any timm model; it stays frozen
+    regions.ENCODER_WEIGHTS = "pretrained"  # as MODEL.TIMM.WEIGHTS
+    regions.SIZE = 224  # smaller crops are enlarged to this short edge for the encoder
+    regions.CROPS = 320  # labelled ones, from which the bank is drawn
+    regions.BANK_SIZE = 500  # regions of each class
+    regions.SMOOTHING_STEPS = 3  # of the regions' votes, along the image's edges
+
     self_training = cfg.ADAPTATION.SELF_TRAINING = CfgNode()
     self_training.START = 0.5
     self_training.WEIGHT = 1.0

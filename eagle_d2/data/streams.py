@@ -231,19 +231,19 @@ class CropStream(Dataset[Batch]):
         share = global_size // comm.get_world_size()
         starts = itertools.count(first_step * global_size + comm.get_rank() * share, global_size)
         positions = (range(start, start + share) for start in starts)
-        return self._load(positions, _ignore_stop_signals if outlast_signals else None)
+        return self.load(positions, _ignore_stop_signals if outlast_signals else None)
 
     def one_epoch(self, batch_size: int) -> Iterator[Batch]:
         """One crop of each frame, in their order, whatever the sampler."""
         plain = replace(self, sampler=_in_order, depth_files=None)
-        return plain._load(itertools.batched(range(len(self.frames)), batch_size))
+        return plain.load(itertools.batched(range(len(self.frames)), batch_size))
 
     def cache_key(self) -> tuple[Any, ...]:
         """Of `one_epoch`."""
         crops = [self._crop_of(frame).short_edge for frame in self.frames]
         return frames_key(self.frames), self.classes, self.crop, crops, self.seed, self.pasting
 
-    def _load(
+    def load(
         self, positions: Iterable[Sequence[int]], set_up: Callable[[int], None] | None = None
     ) -> Generator[Batch]:
         loader = DataLoader(

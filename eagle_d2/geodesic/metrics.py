@@ -1,4 +1,4 @@
-"""Cross-view distances: EAGLE's geodesic flow metric (Eq. 8-13) and its Euclidean ablation.
+"""Cross-view distances: EAGLE's geodesic flow metric (Eq. 8-13) and its plain controls.
 
 Shapes: D is the vector length, N a subspace's rank, R the smaller of the two ranks.
 """
@@ -90,6 +90,19 @@ class GeodesicFlow:
                 x, y = self.embed(torch.cat([x, y], -2)).chunk(2, -2)
             else:
                 x, y = self.embed(x), self.embed(y)
+            return (1 - _unit(x) @ _unit(y).mT).clamp(0, 2)
+
+
+class Cosine:
+    """One minus the cosine of two vectors, within the span of `basis` (D, N) if there is one."""
+
+    def __init__(self, basis: Tensor | None = None) -> None:
+        self.basis = basis
+
+    def distance(self, x: Tensor, y: Tensor) -> Tensor:
+        with _no_autocast(x):
+            if self.basis is not None:
+                x, y = x @ self.basis, y @ self.basis
             return (1 - _unit(x) @ _unit(y).mT).clamp(0, 2)
 
 

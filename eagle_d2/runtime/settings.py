@@ -31,6 +31,7 @@ LOCAL: Settings = {
     "MODEL.TIMM.WEIGHTS": "pretrained",
     "MODEL.MIT.WEIGHTS": "pretrained",
     "MODEL.PROMPTS.CLIP_CHECKSUM": "",
+    "ADAPTATION.REGIONS.ENCODER_WEIGHTS": "pretrained",
     "DATASETS.CUSTOM": [],
     "TEST.CACHE_FEATURES": False,
 }

@@ -13,6 +13,8 @@ DATASETS:
   TEST: [uavid_val]
 ADAPTATION:
   METHODS: [CrossView]
+  CROSS_VIEW:
+    SOURCE_PREDICTION: True  # as Eq. 1 has it
 INPUT:
   CROP:
     SIZE: [512, 512]

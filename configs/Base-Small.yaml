@@ -16,12 +16,13 @@ MODEL:
     NUM_POINTS: 2048
   PROMPTS:
     INTERACTION_DIM: 512
-    SWAP_PERIOD: 2
+    SWAP_PERIOD: 2  # so that the drone prompts are trained on true labels too
 ADAPTATION:
+  REGIONS:
+    START: 0.3  # the first steps are half as dear without drone crops
   CROSS_VIEW:
     VECTOR_SIZE: [56, 56]
     MEMORY_BANK: 257  # spans 256 directions
-    START: 0.95  # see docs/results.md for why, and for SWAP_PERIOD
 INPUT:
   ROTATION: 180.0  # or the network learns that roads lie at the bottom of a frame
 SOLVER:

@@ -1,4 +1,5 @@
+# EAGLE with our form of its constraint. baselines/eagle_paper.yaml has the paper's.
 _BASE_: source_only.yaml
 ADAPTATION:
-  METHODS: [CrossView]
+  METHODS: [RegionCrossView]
 OUTPUT_DIR: output/street_to_uavid/eagle

@@ -1,8 +1,5 @@
 # The budget at which the open networks are compared, without adaptation.
 _BASE_: ../source_only.yaml
-MODEL:
-  TIMM:
-    CACHE_FEATURES: True
 ADAPTATION:
   CROSS_VIEW: {START: 0.85, VECTOR_SIZE: [42, 42], MEMORY_BANK: 129}
 DATASETS:
@@ -16,7 +13,6 @@ INPUT:
   ROTATION_SHARE: 0.5
 DATALOADER:
   CROP_POOL: 600
-  NUM_WORKERS: 0
 SOLVER:
   MAX_ITER: 200
   BASE_LR: 0.001

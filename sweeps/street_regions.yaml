@@ -14,6 +14,3 @@ groups:
       pseudo-labels: {ADAPTATION.REGIONS.METRIC: probe}
   - configs:
       ResNet-18, the paper's form: street_to_uavid/baselines/eagle_paper
-  - configs:
-      Mask2Former, source only: street_to_uavid/source_only
-      Mask2Former, geodesic: street_to_uavid/eagle

@@ -7,11 +7,24 @@ from collections.abc import Sequence
 from eagle_d2 import __version__
 from eagle_d2.errors import NEEDS_DETECTRON2, InputError, Stopped
 
-from . import adapt, check_data, evaluate, export, plot, predict, release, sweep, teach, train
+from . import (
+    adapt,
+    check_data,
+    evaluate,
+    export,
+    label,
+    plot,
+    predict,
+    release,
+    sweep,
+    teach,
+    train,
+)
 
 _COMMANDS = {
     "predict": predict,
     "adapt": adapt,
+    "label": label,
     "teach": teach,
     "evaluate": evaluate,
     "train": train,

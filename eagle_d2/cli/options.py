@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from eagle_d2 import DEFAULT_MODEL, DEFAULT_OPEN_MODEL
+from eagle_d2.errors import InputError
 
 
 def add_model_options(parser: argparse.ArgumentParser, classes: bool = False) -> None:
@@ -79,6 +80,25 @@ def add_label_options(parser: argparse.ArgumentParser) -> None:
         help="what the rest of a labelled picture is (default: background for COCO, YOLO and "
         "outlines of one class, and else unknown)",
     )
+
+
+def add_teaching_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--zoom",
+        type=float,
+        help="look at the footage this many times larger than the base model does, from 0.1 to 4 "
+        "(default: found from the labels)",
+    )
+    parser.add_argument(
+        "--model", default=DEFAULT_MODEL, help=f"the model to build on (default: {DEFAULT_MODEL})"
+    )
+    add_settings_option(parser, "override a setting of that model, such as MODEL.DEVICE")
+    add_bands_option(parser)
+
+
+def check_zoom(options: argparse.Namespace) -> None:
+    if options.zoom is not None and not 0.1 <= options.zoom <= 4:
+        raise InputError(f"--zoom must be from 0.1 to 4, but is {options.zoom}.")
 
 
 def add_output_options(parser: argparse.ArgumentParser, metavar: str, default: str = "") -> None:

@@ -6,16 +6,10 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from eagle_d2 import DEFAULT_MODEL
 from eagle_d2.allocator import importing_quickly, reuse_freed_memory
 from eagle_d2.errors import InputError, bullet_list
 
-from .options import (
-    add_bands_option,
-    add_label_options,
-    add_output_options,
-    add_settings_option,
-)
+from .options import add_label_options, add_output_options, add_teaching_options, check_zoom
 
 if TYPE_CHECKING:
     from eagle_d2.media.labels import Labels
@@ -27,25 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_label_options(parser)
     add_output_options(parser, "FILE")
     parser.add_argument(
-        "--zoom",
-        type=float,
-        help="look at the footage this many times larger than the base model does, from 0.1 to 4 "
-        "(default: found from the labels)",
-    )
-    parser.add_argument(
         "--fast", action="store_true", help=f"write a small model for video, made from {_STUDENT}"
     )
     parser.add_argument("--steps", type=int, help=f"for which --fast trains (default: {_STEPS})")
-    parser.add_argument(
-        "--model", default=DEFAULT_MODEL, help=f"the model to build on (default: {DEFAULT_MODEL})"
-    )
-    add_settings_option(parser, "override a setting of that model, such as MODEL.DEVICE")
-    add_bands_option(parser)
+    add_teaching_options(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
-    if options.zoom is not None and not 0.1 <= options.zoom <= 4:
-        raise InputError(f"--zoom must be from 0.1 to 4, but is {options.zoom}.")
+    check_zoom(options)
     if options.steps is not None and not (options.fast and options.steps > 0):
         raise InputError("--steps must be positive, and goes with --fast.")
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Apple's GPU lacks a few operators
@@ -60,12 +43,7 @@ def execute(options: argparse.Namespace) -> int:
     taught = teach(features, labels, options.zoom)
     if taught.problems:
         print(f"Left out:{bullet_list(taught.problems)}", file=sys.stderr)
-    model = taught.model
-    report = [
-        f"Taught from {len(labels.pictures)} labelled picture(s), at zoom {taught.zoom:g}.",
-        taught.estimate.table(),
-        taught.estimate.verdict(),
-    ]
+    model, report = taught.model, taught.report(labels)
     if options.fast:
         model, agreement = distil(features, taught, read_weights(_STUDENT), options.steps or _STEPS)
         match = f"match its teacher's at a mean IoU of {agreement:.0f} on frames that were held out"

@@ -119,6 +119,10 @@ class Raster(Source):
         with self._reading():
             return np.ascontiguousarray(self._picture(Box.of(self.size)).transpose(1, 2, 0))
 
+    def glimpse(self, box: Box, size: Size) -> np.ndarray:
+        with self._reading():  # GDAL takes an overview, if the file has one
+            return np.ascontiguousarray(self._picture(box, size).transpose(1, 2, 0))
+
     def notes(self) -> list[str]:
         notes = []
         with self._reading():
@@ -227,8 +231,9 @@ class Raster(Source):
         colours = eight_bits(samples, self._white)
         return colours if len(colours) == 3 else colours.repeat(3, 0)
 
-    def _picture(self, box: Box) -> np.ndarray:
-        return self._colours(self._dataset.read(self._bands, window=box.ranges))
+    def _picture(self, box: Box, size: Size | None = None) -> np.ndarray:
+        shape = size and (len(self._bands), *size)
+        return self._colours(self._dataset.read(self._bands, window=box.ranges, out_shape=shape))
 
     @property
     def _is_float(self) -> bool:

@@ -47,6 +47,10 @@ class Source(ABC):
         """All of them, (H, W, 3) uint8 RGB."""
         return self.whole().pixels
 
+    def glimpse(self, box: Box, size: Size) -> np.ndarray:
+        """(h, w, 3) uint8 RGB of the box, at that size or larger. For showing, not predicting."""
+        return self.pixels()[box.slices]
+
     def whole(self) -> Window:
         check_size(self.name, *self.size)
         window = self.read(Box.of(self.size))

@@ -47,6 +47,12 @@ def neighbours(cells: Tensor) -> Tensor:
     )
 
 
+def among_pixels(cells: Tensor, shares: Tensor) -> Tensor:
+    """From (B, C, h, w) to (B, C, H, W): each pixel takes its shares of the cells around it."""
+    near = F.interpolate(neighbours(cells).flatten(1, 2), shares.shape[2:])
+    return (near.unflatten(1, (-1, 9)) * shares[:, None]).sum(2)
+
+
 def _shares(guide: Tensor, factor: int) -> Tensor:
     """A pixel listens to the near cells that look like it, so classes end at the image's edges."""
     pixels = F.pixel_unshuffle(guide, factor).unflatten(
@@ -77,7 +83,5 @@ class TaughtNet(DetailNet):
         outputs = super().run_network(images, view)
         cells, opinion, shares = describe(images.float(), outputs)
         with autocast(self.device):
-            near = neighbours(self.from_cells(cells)).flatten(1, 2)
-            near = F.interpolate(near, shares.shape[2:]).unflatten(1, (-1, 9))
-            logits = (near * shares[:, None]).sum(2) + self.from_opinion(opinion)
+            logits = among_pixels(self.from_cells(cells), shares) + self.from_opinion(opinion)
         return outputs | {"logits": logits}

@@ -16,6 +16,7 @@ from .marks import line, outline, polygon
 from .parsing import class_name, coordinates, reading, stated_size
 
 LABELME = Format("LabelMe")
+VERSION = "5.5.0"  # of LabelMe, in the files that are written for it
 _OUTLINES = ("polygon", "rotation", "oriented_rectangle", "quadrilateral")
 
 
@@ -28,21 +29,25 @@ def read_labelme(path: Path, content: dict[str, Any], collector: Collector) -> N
         shapes = [
             (class_name(shape["label"]), geometry)
             for shape in content["shapes"]
-            for geometry in _geometries(shape)
+            for geometry in shape_geometries(shape)
         ]
-        # Files that are renamed in pairs keep the old name inside, so its own name comes first.
-        named = str(content.get("imagePath") or "").replace("\\", "/")
-        names = [str(path.absolute().parent / named)] if named else []
-        if not names or Path(names[0]).stem != path.stem:
-            names.insert(0, str(path.absolute().with_suffix("")))
         drawn = stated_size(content.get("imageHeight"), content.get("imageWidth"))
-        match = collector.index.find(*names)
+        match = collector.index.find(*picture_names(path, content))
         canvas = Canvas.of(match.shot, drawn)
         marks = collector.placed(path, canvas, shapes)
         collector.add(Sheet(path, LABELME, match, canvas.size, marks))
 
 
-def _geometries(shape: dict[str, Any]) -> Iterator[Any]:
+def picture_names(path: Path, content: dict[str, Any]) -> list[str]:
+    """Files that are renamed in pairs keep the old name inside, so its own name comes first."""
+    named = str(content.get("imagePath") or "").replace("\\", "/")
+    names = [str(path.absolute().parent / named)] if named else []
+    if not names or Path(names[0]).stem != path.stem:
+        names.insert(0, str(path.absolute().with_suffix("")))
+    return names
+
+
+def shape_geometries(shape: dict[str, Any]) -> Iterator[Any]:
     kind, points = shape.get("shape_type") or "polygon", coordinates(shape["points"])
     if kind in _OUTLINES or (kind == "rectangle" and len(points) == 4):
         yield polygon(points)

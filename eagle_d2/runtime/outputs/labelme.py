@@ -10,12 +10,12 @@ from PIL import Image, ImageDraw
 
 from eagle_d2.classes import IGNORE
 from eagle_d2.media.box import Size
+from eagle_d2.media.labels.labelme import VERSION
 
 from .drafting import Outline, one_ring, ring_points, simplest_outlines
 from .result import Result
 from .seal import DESCRIPTION, write_sealed
 
-_VERSION = "5.5.0"  # of LabelMe, whose format this is
 # LabelMe's converters cut coordinates to whole numbers and paint the outline too. So a point on a
 # pixel's corner is moved just inside its shape.
 _INSET = 0.05
@@ -33,7 +33,7 @@ def write_labelme(result: Result, path: Path) -> None:
         for index, points, _ in simplest_outlines(result.all_ids(), _stacked, _painted)
     ]
     content: dict[str, Any] = {
-        "version": _VERSION,
+        "version": VERSION,
         "description": DESCRIPTION,
         "flags": {},
         "imagePath": f"{PurePosixPath(result.stem).name}.jpg",

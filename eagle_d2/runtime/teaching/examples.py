@@ -1,6 +1,7 @@
 """From labels of any kind to a few thousand spots, each with a class and a weight."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ MOST_TILES = 600  # as many as 40 photos have
 _MOST_OF_A_CLASS = 1000  # spots, besides its clicks
 _SHRINK, _CELL = 2, 7  # areas are drawn at half the network's size, where a token spans 7 pixels
 _FOLDS = 5
-_FOUND = np.dtype(
+FOUND = np.dtype(
     [
         ("picture", "i4"),
         ("tile", "i4"),
@@ -65,27 +66,39 @@ class Examples(NamedTuple):
 
 def find_examples(features: Features, pictures: Sequence[PictureLabels]) -> Examples:
     """Every click, and spots spread over the strokes, areas and masks."""
-    random, parts, tile = np.random.default_rng(0), [np.zeros(0, _FOUND)], 0
+    random, parts, tile = np.random.default_rng(0), [np.zeros(0, FOUND)], 0
     pictures = sorted(pictures, key=lambda picture: picture.shot.path)
     for number, picture in enumerate(tqdm(pictures, "Reading labels", leave=False, disable=None)):
-        for part in _by_tile(picture, features.grid(picture.shot.path, 1), random):
+        for part in spots_by_tile(picture, features.grid(picture.shot.path, 1), random):
             part["picture"], part["tile"], tile = number, tile, tile + 1
             parts.append(part)
     found = np.concatenate(parts)
     found = found[in_few_tiles(found["tile"], found["label"], MOST_TILES) | (found["pixels"] == 0)]
+    paths = [picture.shot.path for picture in pictures]
+    return weighed(found, paths, random)[0]
+
+
+def weighed(
+    found: np.ndarray,
+    paths: Sequence[Path],
+    random: np.random.Generator,
+    most: int = _MOST_OF_A_CLASS,
+) -> tuple[Examples, np.ndarray]:
+    """The clicks and up to `most` other spots of each class, and (N,) bool for which those are."""
     weights = (found["pixels"] == 0).astype(np.float32)
     for label in np.unique(found["label"]):
-        drawn = np.flatnonzero((found["label"] == label) & (found["pixels"] > 0))
-        drawn = random.permutation(drawn)[:_MOST_OF_A_CLASS]
+        drawn = random.permutation(
+            np.flatnonzero((found["label"] == label) & (found["pixels"] > 0))
+        )
         # Spots of one area say much the same, so a thousand of them count as a hundred clicks.
-        worth = min(len(drawn), 3 * len(drawn) ** 0.5)
+        worth = min(len(drawn), 3 * min(len(drawn), _MOST_OF_A_CLASS) ** 0.5)
+        drawn = drawn[:most]
         weights[drawn] = worth * found["pixels"][drawn] / max(found["pixels"][drawn].sum(), 1)
-    found, weights = found[weights > 0], weights[weights > 0]
-    paths = np.array([str(picture.shot.path) for picture in pictures])[found["picture"]]
-    spots = Spots(paths, found["place"].copy())
-    return Examples(
-        spots, found["label"].copy(), weights, found["picture"], found["tile"], found["by_stroke"]
-    )
+    kept = weights > 0
+    found = found[kept]
+    spots = Spots(np.array([*map(str, paths)])[found["picture"]], found["place"].copy())
+    labels, by_strokes = found["label"].copy(), found["by_stroke"]
+    return Examples(spots, labels, weights[kept], found["picture"], found["tile"], by_strokes), kept
 
 
 def in_few_tiles(tiles: np.ndarray, labels: np.ndarray, most: int) -> np.ndarray:
@@ -96,9 +109,10 @@ def in_few_tiles(tiles: np.ndarray, labels: np.ndarray, most: int) -> np.ndarray
     return np.isin(tiles, list(dict.fromkeys(tile for _, tile in sorted(turns)))[:most])
 
 
-def _by_tile(
+def spots_by_tile(
     picture: PictureLabels, grid: Grid, random: np.random.Generator
 ) -> Iterator[np.ndarray]:
+    """Records of the type `FOUND`, whose `picture` and `tile` are left to the caller."""
     for _, core in grid.tiles:
         marks = picture.marks_near(core)
         found = [
@@ -120,7 +134,7 @@ def _by_tile(
 def _clicks(mark: Shape, core: Box) -> np.ndarray:
     places = np.floor(shapely.get_coordinates(mark.geometry)[:, ::-1])
     places = places[((places >= core[:2]) & (places < core[2:])).all(1)]
-    found = np.zeros(len(places), _FOUND)
+    found = np.zeros(len(places), FOUND)
     found["place"], found["label"] = places, mark.label
     return found
 
@@ -132,7 +146,7 @@ def _spread(ids: np.ndarray, core: Box, random: np.random.Generator) -> np.ndarr
     labels, (rows, columns) = ids[tuple(places.T)], (places // _CELL).T
     keys = (rows * ids.shape[1] + columns) * IGNORE + labels
     _, first, pixels = np.unique(keys, return_index=True, return_counts=True)
-    found = np.zeros(len(first), _FOUND)
+    found = np.zeros(len(first), FOUND)
     found["place"] = (places[first] + 0.5) * np.divide(core.size, ids.shape) + core[:2]
     found["label"], found["pixels"] = labels[first], pixels
     return found

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +31,8 @@ _VERSION = 1  # of what is kept on disk
 _LARGEST_TILE = 1024
 
 _Opener = Callable[[], Source]
+# Of one tile: the parts of its `Description`, each (h, w, channels), and `valid` (h, w).
+Stored = dict[str, Tensor]
 
 
 class Spots(NamedTuple):
@@ -53,7 +55,7 @@ class Grid(NamedTuple):
 
     size: Size
     scaled: Size
-    tiles: list[Tile]  # those that hold data, row by row
+    tiles: list[Tile]  # row by row
 
 
 def zoomed(settings: Settings, zoom: float) -> dict[str, Any]:
@@ -87,6 +89,7 @@ class Features:
         bands: Sequence[int] | None = None,
     ) -> None:
         self.weights, self.bands = weights, bands
+        self.between_layers: Callable[[], None] = lambda: None  # where a tile may be made to wait
         self.settings = own = for_this_machine(weights.name, weights.settings, changes or {})
         if (kind := own["MODEL.META_ARCHITECTURE"]) != "DetailNet" or own["TEST.POLAR"]:
             raise InputError(
@@ -104,9 +107,29 @@ class Features:
         """Changes with the file and with the model."""
         return digest((self._model_key, path.resolve(), stamp(path)))
 
-    def grid(self, path: Path, zoom: float) -> Grid:
+    def grid(self, path: Path, zoom: float, with_empty: bool = False) -> Grid:
+        """Leaving out the tiles that hold no data takes a reading of the whole picture."""
         with self._opener(path) as opened:
-            return self._grid(path, zoom, opened)
+            return self._grid(path, zoom, opened, with_empty)
+
+    def kept(self, key: str, grid: Grid, tile: Tile) -> Stored | None:
+        """If that tile of the picture with this `key` has been run."""
+        with suppress(KeyError):
+            return cached_tensors("teaching", (key, grid.scaled, tile.box), _not_kept)
+        return None
+
+    @contextmanager
+    def running(self, path: Path, grid: Grid) -> Iterator[Callable[[Tile], bool]]:
+        """Gives a function that runs a tile and keeps the result, or is False if it has no data."""
+        with self._opener(path) as opened:
+            key, stored = self.key(path), self._tile_reader(path, grid, opened)
+
+            def run(tile: Tile) -> bool:
+                if self.kept(key, grid, tile) is not None:
+                    return True
+                return _holds_data(opened(), tile.core) and bool(stored(tile.box))
+
+            yield run
 
     def at(self, spots: Spots, zoom: float, purpose: str = "Looking") -> Tensor:
         """(N, D) float32, to which a TaughtNet's logits are linear. NaN where there is no data."""
@@ -117,25 +140,29 @@ class Features:
                 for inside, rows in self._of_picture(Path(path), spots.places[own], zoom):
                     found.append((own[inside], rows))
                     progress.update(len(rows))
-        described = torch.full((len(spots.paths), found[0][1].shape[1] if found else 1), torch.nan)
+        joined = torch.full((len(spots.paths), found[0][1].shape[1] if found else 1), torch.nan)
         for indices, rows in found:
-            described[indices] = rows
-        return described
+            joined[indices] = rows
+        return joined
 
     def _of_picture(
         self, path: Path, places: np.ndarray, zoom: float
     ) -> Iterator[tuple[np.ndarray, Tensor]]:
         """For each tile, which of the places lie in it, and their descriptions."""
         with self._opener(path) as opened:
-            grid, key = self._grid(path, zoom, opened), self.key(path)
-            scaled = cache(lambda: ScaledSource(opened(), grid.scaled, self._network.device))
+            grid = self._grid(path, zoom, opened)
+            stored = self._tile_reader(path, grid, opened)
             for box, core in grid.tiles:
                 inside = ((places >= core[:2]) & (places < core[2:])).all(1)
                 if inside.any():
-                    run = partial(self._run, scaled, box)
-                    stored = cached_tensors("teaching", (key, grid.scaled, box), run)
-                    centres = (places[inside] + 0.5) * np.divide(grid.scaled, grid.size)
-                    yield inside, _described(stored, (centres - box[:2]) / box.size)
+                    yield inside, described(stored(box), grid, box, places[inside])
+
+    def _tile_reader(self, path: Path, grid: Grid, opened: _Opener) -> Callable[[Box], Stored]:
+        key = self.key(path)
+        scaled = cache(lambda: ScaledSource(opened(), grid.scaled, self._network.device))
+        return lambda box: cached_tensors(
+            "teaching", (key, grid.scaled, box), partial(self._run, scaled, box)
+        )
 
     @contextmanager
     def _opener(self, path: Path) -> Iterator[_Opener]:
@@ -143,18 +170,18 @@ class Features:
         with ExitStack() as stack:
             yield cache(lambda: stack.enter_context(open_source(path, self.bands)))
 
-    def _grid(self, path: Path, zoom: float, opened: _Opener) -> Grid:
+    def _grid(self, path: Path, zoom: float, opened: _Opener, with_empty: bool = False) -> Grid:
         def cut() -> dict[str, Tensor]:
             source = opened()
             scaled = scaled_size(source, zoomed(self.settings, zoom))
             tiles = [
                 (*box, *core)
                 for box, core in _tiles(self._tiling, source.size, scaled)
-                if core.area and _holds_data(source, core)
+                if core.area and (with_empty or _holds_data(source, core))
             ]
             return {"sizes": torch.tensor([source.size, scaled]), "tiles": torch.tensor(tiles)}
 
-        stored = cached_tensors("teaching", (self.key(path), zoom), cut)
+        stored = cached_tensors("teaching", (self.key(path), zoom, with_empty), cut)
         size, scaled = map(tuple, stored["sizes"].tolist())
         tiles = [Tile(Box(*edges[:4]), Box(*edges[4:])) for edges in stored["tiles"].tolist()]
         return Grid(size, scaled, tiles)
@@ -162,10 +189,13 @@ class Features:
     @cached_property
     def _network(self) -> Network:
         """Built only if some tile is new, as that takes seconds."""
-        return self.weights.build_network(self.settings)
+        network = self.weights.build_network(self.settings)
+        for layer in network.modules():
+            layer.register_forward_pre_hook(lambda *_: self.between_layers())
+        return network
 
     @torch.no_grad()
-    def _run(self, opened: Callable[[], ScaledSource], box: Box) -> dict[str, Tensor]:
+    def _run(self, opened: Callable[[], ScaledSource], box: Box) -> Stored:
         network, scaled = self._network, opened()
         own = rescaled(box, scaled.size, scaled.source.size)
         scaled.forget(lambda cell: not cell.overlap(own))
@@ -197,8 +227,13 @@ def _holds_data(source: Source, box: Box) -> bool:
     return window is not None and (window.valid is None or bool(window.valid.any()))
 
 
-def _described(stored: dict[str, Tensor], places: np.ndarray) -> Tensor:
-    """`places` are (N, 2) shares of the tile's height and width."""
+def _not_kept() -> Stored:
+    raise KeyError
+
+
+def described(stored: Stored, grid: Grid, box: Box, places: np.ndarray) -> Tensor:
+    """(N, D) of the picture's pixels (N, 2), which lie in the tile with that box."""
+    places = ((places + 0.5) * np.divide(grid.scaled, grid.size) - box[:2]) / box.size
     cells, size = stored["cells"], np.array(stored["valid"].shape)
     rows, columns = torch.from_numpy((places * size).astype(np.int64).clip(0, size - 1)).T
     factor = size[0] // len(cells)
@@ -206,6 +241,6 @@ def _described(stored: dict[str, Tensor], places: np.ndarray) -> Tensor:
     near = neighbours(numbers.float())[0, 0, :, rows // factor, columns // factor].T.long()
     shares = stored["shares"][rows, columns].float()
     mixed = (shares[:, None] @ cells.flatten(0, 1)[near].float())[:, 0]
-    described = torch.cat([mixed, stored["opinion"][rows, columns].float()], 1)
-    described[~stored["valid"][rows, columns]] = torch.nan
-    return described
+    joined = torch.cat([mixed, stored["opinion"][rows, columns].float()], 1)
+    joined[~stored["valid"][rows, columns]] = torch.nan
+    return joined

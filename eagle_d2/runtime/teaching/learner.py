@@ -36,29 +36,51 @@ class _Rows(NamedTuple):
     targets: Tensor  # (N, C) probabilities, times each row's weight
 
 
+class Space:
+    """The coordinates in which classes are learned, from the `survey` (M, D) of any spots.
+
+    `widths` are those of `Features`.
+    """
+
+    def __init__(self, survey: Tensor, widths: tuple[int, int]) -> None:
+        self.survey, self.mean = survey, survey.mean(0)
+        self.basis = _basis(survey - self.mean, *widths)
+        self.survey_inputs = self.inputs(survey)
+
+    def inputs(self, described: Tensor) -> Tensor:
+        return F.pad((described - self.mean) @ self.basis, (0, 1), value=1)
+
+
+def untaught_head(names: Sequence[str], base_names: Sequence[str], width: int) -> Head:
+    """A known class is as likely as the base model finds it, and `other` is none of those."""
+    origins = _origins(names, base_names)
+    is_other = torch.tensor([float(name == OTHER) for name in names])[:, None]
+    weight = _TRUST * torch.cat([origins, is_other * origins.amax(0)], 1)
+    bias = -_TRUST * _NEUTRAL_LOG * weight.any(1)
+    return Head(F.pad(weight, (width - weight.shape[1], 0)), bias)
+
+
 class Learner:
-    """`described` (N, D) are the examples' descriptions, and `survey` (M, D) any of the footage."""
+    """`described` (N, D) are the examples' descriptions."""
 
     def __init__(
         self,
         names: Sequence[str],
         base_names: Sequence[str],
-        widths: tuple[int, int],
+        space: Space,
         examples: Examples,
         described: Tensor,
-        survey: Tensor,
     ) -> None:
-        self._examples, self._mean = examples, survey.mean(0)
-        self._basis = _basis(survey - self._mean, *widths)
+        self._examples, self._space = examples, space
         origins = _origins(names, base_names)
-        self._start = _start(origins, names, len(self._mean))
+        self._start = untaught_head(names, base_names, len(space.mean))
         # Only the mean of the classes that share an origin is held, so they can be told apart.
         kin = origins @ origins.T
         self._ridge = _RIDGE * torch.eye(len(names)) + _KNOWN_RIDGE * kin / kin.sum(1).clamp(min=1)
         targets = F.one_hot(torch.from_numpy(examples.labels), len(names))
         targets = targets * torch.from_numpy(examples.weights)[:, None]
-        self._labelled = _Rows(*self._inputs(described), targets)
-        self._survey = self._inputs(survey)
+        self._labelled = _Rows(space.inputs(described), F.linear(described, *self._start), targets)
+        self._survey = space.survey_inputs, F.linear(space.survey, *self._start)
         self.shares = torch.full((len(names),), 1 / len(names))  # of the footage; `learn` sets them
 
     def learn(self) -> Head:
@@ -72,9 +94,9 @@ class Learner:
         surer = F.normalize(guesses.square(), 1) * _SURVEY_WORTH / len(guesses)
         both = zip(self._adjusted(self._labelled), (inputs, offsets, surer), strict=True)
         weights = self._fit(_Rows(*map(torch.cat, both)), weights)
-        weight = (self._basis @ weights[:-1]).T
+        weight = (self._space.basis @ weights[:-1]).T
         return Head(
-            weight + self._start.weight, weights[-1] - weight @ self._mean + self._start.bias
+            weight + self._start.weight, weights[-1] - weight @ self._space.mean + self._start.bias
         )
 
     def held_out(self) -> Tensor:
@@ -91,10 +113,6 @@ class Learner:
                 weights = self._fit(self._adjusted(_Rows(*(at[rest] for at in self._labelled))))
                 probabilities[asked] = (inputs[asked] @ weights + offsets[asked]).softmax(1)
         return probabilities
-
-    def _inputs(self, described: Tensor) -> tuple[Tensor, Tensor]:
-        inputs = F.pad((described - self._mean) @ self._basis, (0, 1), value=1)
-        return inputs, F.linear(described, *self._start)
 
     def _adjusted(self, rows: _Rows) -> _Rows:
         """By how much more common each class is among these labels than in the footage."""
@@ -144,11 +162,3 @@ def _origins(names: Sequence[str], base_names: Sequence[str]) -> Tensor:
     base = ClassSet(tuple(name for name in base_names if name != OTHER))
     found = [base.names[base.index_of(name)] for name in names]
     return torch.tensor([[float(own == name != OTHER) for name in base_names] for own in found])
-
-
-def _start(origins: Tensor, names: Sequence[str], width: int) -> Head:
-    """A known class is as likely as the base model finds it, and `other` is none of those."""
-    is_other = torch.tensor([float(name == OTHER) for name in names])[:, None]
-    weight = _TRUST * torch.cat([origins, is_other * origins.amax(0)], 1)
-    bias = -_TRUST * _NEUTRAL_LOG * weight.any(1)
-    return Head(F.pad(weight, (width - weight.shape[1], 0)), bias)

@@ -15,7 +15,7 @@ from .edges import fitted_to_outlines
 from .estimate import Estimate, estimate
 from .examples import Examples, find_examples
 from .features import Features, zoomed
-from .learner import Head, Learner
+from .learner import Head, Learner, Space
 from .model_file import with_classes
 from .survey import find_stills, survey
 from .zoom import remembered_zoom
@@ -29,6 +29,13 @@ class Taught:
     stills: list[Path]  # the pictures that stand for the footage
     problems: list[str]  # files and classes that were left out
 
+    def report(self, labels: Labels) -> list[str]:
+        return [
+            f"Taught from {len(labels.pictures)} labelled picture(s), at zoom {self.zoom:g}.",
+            self.estimate.table(),
+            self.estimate.verdict(),
+        ]
+
 
 def teach(features: Features, labels: Labels, zoom: float | None = None) -> Taught:
     """What is unlabelled is unknown. Without a `zoom`, it is found from the labels."""
@@ -41,9 +48,9 @@ def teach(features: Features, labels: Labels, zoom: float | None = None) -> Taug
     names, examples = _in_use(names, examples)
     problems += [f"The class {at} has no label on data." for at in labels.names if at not in names]
     rest = features.at(survey(features, stills, zoom), zoom, "Looking at the footage")
-    rest = rest[~rest[:, 0].isnan()]
+    space = Space(rest[~rest[:, 0].isnan()], features.widths)
 
-    learner = Learner(names, features.weights.classes, features.widths, examples, described, rest)
+    learner = Learner(names, features.weights.classes, space, examples, described)
     indices = [*map(labels.names.index, names)]
     head = fitted_to_outlines(learner.learn(), features, labels.pictures, indices, zoom)
     model = _model(features, names, head, zoom)

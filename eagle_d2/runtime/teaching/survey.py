@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from eagle_d2.errors import InputError
+from eagle_d2.media import Box
 from eagle_d2.media.footage import Shot
 from eagle_d2.spacing import evenly_spaced
 from eagle_d2.storage import atomic_path, cached_folder, files_digest
@@ -31,12 +32,18 @@ def find_stills(features: Features, shots: Sequence[Shot], problems: list[str]) 
     return evenly_spaced(stills, _MOST_STILLS)
 
 
+def surveyed_tiles(
+    features: Features, stills: Sequence[Path], zoom: float
+) -> list[tuple[Path, Box]]:
+    """Their cores. They do not depend on the labels, so more labels need no more of them."""
+    cores = [(path, core) for path in stills for _, core in features.grid(path, zoom).tiles]
+    order = np.random.default_rng(0).permutation(len(cores))
+    return [cores[at] for at in np.sort(order[:MOST_TILES])]
+
+
 def survey(features: Features, stills: Sequence[Path], zoom: float) -> Spots:
-    """They do not depend on the labels, so more labels need no more tiles for them."""
-    random = np.random.default_rng(0)
-    cores = [(str(path), core) for path in stills for _, core in features.grid(path, zoom).tiles]
-    chosen = [cores[at] for at in np.sort(random.permutation(len(cores))[:MOST_TILES])]
-    paths, boxes = (np.array(column) for column in zip(*chosen, strict=True))
+    random, chosen = np.random.default_rng(0), surveyed_tiles(features, stills, zoom)
+    paths, boxes = np.array([str(at) for at, _ in chosen]), np.array([at for _, at in chosen])
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
     owners = np.repeat(np.arange(len(boxes)), np.ceil(_SPOTS * areas / areas.sum()).astype(int))
     return Spots(paths[owners], random.integers(boxes[owners, :2], boxes[owners, 2:]))

@@ -11,7 +11,7 @@ from eagle_d2.storage import cached_tensors
 
 from .examples import MOST_TILES, Examples, in_few_tiles
 from .features import Features
-from .learner import Learner
+from .learner import Learner, Space
 
 _LEAST_OF_A_CLASS = 8  # clicks, on average; fewer cannot tell two zooms apart
 _TRIED_TILES = 200
@@ -58,9 +58,8 @@ def _held_out_loss(
 ) -> float:
     """Brier's score, in which each class has an equal say."""
     examples, described = examples.described(features, zoom, f"Trying zoom {zoom:g}")
-    learner = Learner(
-        names, features.weights.classes, features.widths, examples, described, described
-    )
+    space = Space(described, features.widths)
+    learner = Learner(names, features.weights.classes, space, examples, described)
     errors = np.square(learner.held_out().numpy() - np.eye(len(names))[examples.labels]).sum(1)
     weights = examples.weights / np.bincount(examples.labels, examples.weights)[examples.labels]
     return float(np.nansum(weights * errors) / len(names))

@@ -44,12 +44,14 @@ class Result(NamedTuple):
     taught: Taught | None = None
 
 
-def clicks(frames: Frames, names: Sequence[str], random: np.random.Generator) -> Labels:
+def clicks(
+    frames: Frames, names: Sequence[str], random: np.random.Generator, count: int = _CLICKS
+) -> Labels:
     """Any pixel of a class is as likely as any other, even at its very edge."""
     paths, marks = list(frames), dict[Path, list[Mark]]()
     for label in range(len(names)):
         counts = np.array([np.count_nonzero(ids == label) for ids in frames.values()])
-        for index in random.choice(len(paths), _CLICKS, p=counts / counts.sum()):
+        for index in random.choice(len(paths), count, p=counts / counts.sum()):
             y, x = np.add(random.choice(np.argwhere(frames[paths[index]] == label)), 0.5).tolist()
             marks.setdefault(paths[index], []).append(Shape.point(label, x, y))
     return _labels(frames, names, marks)
@@ -68,7 +70,7 @@ def _labels(frames: Frames, names: Sequence[str], marks: dict[Path, list[Mark]])
 
 def uavid(kind: str, dev: slice, random: np.random.Generator) -> Result:
     """A few labels lie in every fourth frame of `train`, and all 35 of those are the footage."""
-    frames = _frames("uavid_small/train")
+    frames = labelled_frames("uavid_small/train")
     few = dict(list(frames.items())[1::4])
     labels = {
         "clicks": partial(clicks, few, UAVID),
@@ -85,19 +87,22 @@ def uavid_zoo(dev: slice, _: np.random.Generator) -> Result:
 
 def _uavid_scores(predictor: Predictor, dev: slice) -> dict[str, float]:
     sets = {"eight classes": ClassSet(UAVID), "six classes": ClassSet()}
-    pairs = [(ids, predictor(path)) for path, ids in list(_frames("uavid_small/dev").items())[dev]]
-    return {name: _mean_iou(pairs, UAVID, predictor.classes, own) for name, own in sets.items()}
+    pairs = [
+        (ids, predictor(path))
+        for path, ids in list(labelled_frames("uavid_small/dev").items())[dev]
+    ]
+    return {name: mean_iou(pairs, UAVID, predictor.classes, own) for name, own in sets.items()}
 
 
 def stanford(random: np.random.Generator) -> Result:
     """Four scenes are taught, and the other three scored."""
-    every = _frames("sites/stanford")
+    every = labelled_frames("sites/stanford")
     frames = {path: np.where(ids, ids - 1, np.uint8(IGNORE)) for path, ids in every.items()}
     scenes = random.permutation(sorted({path.stem.split("_")[0] for path in frames}))[:4]
     own = {path: ids for path, ids in frames.items() if path.stem.split("_")[0] in scenes}
     taught, predictor = _taught(clicks(own, STANFORD, random))
     pairs = [(ids, predictor(path)) for path, ids in frames.items() if path not in own]
-    score = _mean_iou(pairs, STANFORD, predictor.classes, ClassSet(STANFORD))
+    score = mean_iou(pairs, STANFORD, predictor.classes, ClassSet(STANFORD))
     return Result({"five classes": score}, taught)
 
 
@@ -150,7 +155,7 @@ def _eastern_iou(predictor: Predictor, truth: PictureLabels) -> float:
             if (piece := segmentation.piece(part, east)) is not None:
                 scored = piece.ids != IGNORE
                 pairs.append((np.minimum(truth.rasterise(part), 1)[scored], piece.ids[scored]))
-    return _mean_iou(pairs, ("building", OTHER), predictor.classes, ClassSet(("building",)))
+    return mean_iou(pairs, ("building", OTHER), predictor.classes, ClassSet(("building",)))
 
 
 @cache
@@ -177,7 +182,7 @@ def _taught(labels: Labels) -> tuple[Taught, Predictor]:
         return taught, Predictor(path, settings=_SETTINGS)
 
 
-def _mean_iou(
+def mean_iou(
     pairs: Sequence[tuple[np.ndarray, np.ndarray]],
     labelled: Sequence[str],
     predicted: Sequence[str],
@@ -192,7 +197,7 @@ def _mean_iou(
 
 
 @cache
-def _frames(name: str) -> Frames:
+def labelled_frames(name: str) -> Frames:
     folder = datasets_root() / name
     return {
         path: np.array(Image.open(folder / "labels" / f"{path.stem}.png"))

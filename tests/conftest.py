@@ -13,6 +13,7 @@ from eagle_d2.cli import main
 from eagle_d2.modeling import Segmenter
 
 from .helpers import TINY_SIGLIP, configure, register_tiny_clips, write_own_folders
+from .teaching_tools import write_base
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -136,6 +137,12 @@ def network_passes(monkeypatch):
         lambda self, images, view: shapes.append(images.shape) or run(self, images, view),
     )
     return shapes
+
+
+@pytest.fixture(scope="session")
+def base(tmp_path_factory):
+    """A model to teach."""
+    return write_base(tmp_path_factory.mktemp("base") / "base.safetensors")
 
 
 @pytest.fixture

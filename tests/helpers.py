@@ -250,6 +250,14 @@ def write_own_folders(root, directory):
         },
         "ADAPTATION": {
             "METHODS": ["CrossView"],
+            "REGIONS": {
+                "ENCODER": "test_vit",
+                "ENCODER_WEIGHTS": "random",
+                "SIZE": 128,
+                "CROPS": 8,
+                "BANK_SIZE": 30,
+                "SUBSPACE_DIM": 4,
+            },
             "ADVENT": {"CHANNELS": 4},
             "FLOW": {"SIZE": 16, "SCALES": 2, "COUPLINGS": 2, "CHANNELS": 8},
             "DAFORMER": {"RARE_CLASS_PIXELS": 300, "THINGS": ["tree"], "THRESHOLD": 0.3},

@@ -49,7 +49,7 @@ def one_step(config_file, directory, overrides=None):
 
 
 def assert_same_step(actual, expected):
-    assert len(expected[0]) == 8 and actual[0] == pytest.approx(expected[0], rel=1e-4)
+    assert len(expected[0]) >= 5 and actual[0] == pytest.approx(expected[0], rel=1e-4)
     assert (actual[1] - expected[1]).norm() < 1e-3 * expected[1].norm()
 
 
@@ -77,12 +77,16 @@ def distilled(config_file, directory, network):
     return {name: tensor - start[name] for name, tensor in trainer.model.state_dict().items()}
 
 
+REGIONS = {"ADAPTATION.METHODS": ("RegionCrossView",), "ADAPTATION.REGIONS.PROMPT_WEIGHT": 30.0}
+
+
 def worker(rank, config_file, directory):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{directory}/rendezvous", rank=rank, world_size=2)
     if rank:
         cross_view.StreamingPCA = None  # the subspaces must come from the first process
     torch.save(one_step(config_file, directory / "two"), directory / f"{rank}.pth")
+    torch.save(one_step(config_file, directory / "regions", REGIONS), directory / f"r{rank}.pth")
     changes = [distilled(config_file, directory / "live two", network) for network in LIVE]
     torch.save(changes, directory / f"live {rank}.pth")
     # A second step fails under DDP if any parameter went unused in the first.
@@ -127,6 +131,9 @@ def test_two_processes_equal_one(config_file, tmp_path, monkeypatch):
     expected = one_step(config_file, tmp_path / "one")
     for rank in range(2):
         assert_same_step(torch.load(tmp_path / f"{rank}.pth"), expected)
+    expected = one_step(config_file, tmp_path / "one by regions", REGIONS)
+    assert "loss_region_prompts" in expected[0]
+    assert_same_step(torch.load(tmp_path / "r0.pth"), expected)
 
     first, second = (torch.load(tmp_path / f"live {rank}.pth") for rank in range(2))
     assert_close(first, second, rtol=0, atol=0)

@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import partial
 
 import numpy as np
 import pytest
@@ -13,31 +12,16 @@ from eagle_d2.cli import main
 from eagle_d2.cli import teach as command
 from eagle_d2.media.footage import find_footage
 from eagle_d2.media.labels import PictureLabels, Shape, read_labels
-from eagle_d2.networks import DetailNet
-from eagle_d2.networks.backbones import TimmStages
-from eagle_d2.runtime import Predictor, Weights, read_weights
-from eagle_d2.runtime.assembly import network_arguments
-from eagle_d2.runtime.settings import IMPLIED, LOCAL
-from eagle_d2.runtime.teaching import Features, write_model, zoom
+from eagle_d2.runtime import Predictor, read_weights
+from eagle_d2.runtime.teaching import Features, zoom
 from eagle_d2.runtime.teaching.edges import fitted_to_outlines
 from eagle_d2.runtime.teaching.examples import find_examples
 from eagle_d2.runtime.teaching.features import Spots
 from eagle_d2.runtime.teaching.learner import Head
 
-from .helpers import FROZEN_VIT, save, write_map, write_video
+from .helpers import save, write_map, write_video
 from .label_tools import ORIGIN, PIXEL, shape, write, write_layer, write_shapes
-
-NAMES = ("pond", "lawn", "roof")
-COLOURS = np.array([(30, 60, 200), (40, 190, 50), (210, 50, 40)])
-SIZE = (96, 128)
-
-
-def truth(seed):
-    return np.random.default_rng(seed).permutation(12).reshape(3, 4).repeat(32, 0).repeat(32, 1) % 3
-
-
-def photo(ids):
-    return (COLOURS[ids] + np.random.default_rng(0).integers(-20, 20, (*ids.shape, 3))).astype("u1")
+from .teaching_tools import NAMES, SIZE, photo, truth
 
 
 def click(folder, seed, names=NAMES, at=16):
@@ -45,18 +29,6 @@ def click(folder, seed, names=NAMES, at=16):
     places = [(x, y) for x in range(at, 128, 32) for y in range(at, 96, 32)]
     shapes = [shape(names[ids[y, x]], [[x, y]], "point") for x, y in places]
     write_shapes(folder / f"labels/{seed}.json", shapes, SIZE)
-
-
-@pytest.fixture(scope="module")
-def base(tmp_path_factory):
-    sizes = {"INPUT.MIN_SIZE_TEST": 192, "TEST.TILE_SIZE": 160, "TEST.PIXEL_METRES": 0.05}
-    settings = json.loads(json.dumps({**IMPLIED, **FROZEN_VIT, **sizes}))
-    torch.manual_seed(0)
-    backbone = partial(TimmStages, name="test_vit", weights="random", stages=(0, 1))
-    network = DetailNet(**network_arguments(DetailNet, {**LOCAL, **settings}, backbone))
-    path = tmp_path_factory.mktemp("base") / "base.safetensors"
-    write_model(path, Weights("base", path, network.state_dict(), network.classes.names, settings))
-    return path
 
 
 @pytest.fixture

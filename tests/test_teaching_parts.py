@@ -8,7 +8,7 @@ from eagle_d2.networks.taught_net import describe, neighbours
 from eagle_d2.runtime.teaching.estimate import estimate
 from eagle_d2.runtime.teaching.examples import Examples, in_few_tiles
 from eagle_d2.runtime.teaching.features import Spots
-from eagle_d2.runtime.teaching.learner import Learner
+from eagle_d2.runtime.teaching.learner import Learner, Space
 
 BASE = ("car", "other")
 
@@ -38,7 +38,7 @@ def test_a_rare_class_stays_rare_though_it_has_half_of_the_clicks():
     clicked, footage = [0, 1] * 40, torch.arange(2000) % 20 == 0
     survey = descriptions(footage, 4)
     learner = Learner(
-        ("lawn", "dog"), BASE, (4, 4), examples_of(clicked), descriptions(clicked, 4), survey
+        ("lawn", "dog"), BASE, Space(survey, (4, 4)), examples_of(clicked), descriptions(clicked, 4)
     )
     found = answers(learner.learn(), survey)
     assert learner.shares[1] == pytest.approx(0.05, abs=0.025)
@@ -51,7 +51,7 @@ def test_a_class_starts_from_the_base_models_of_its_name(name, is_known):
     truth = torch.arange(400) % 2
     survey = descriptions(truth, 0, torch.where(truth == 0, 0.99, 0.01))
     learner = Learner(
-        (name, "other"), BASE, (4, 4), examples_of([0, 1]), descriptions([0, 1], 0), survey
+        (name, "other"), BASE, Space(survey, (4, 4)), examples_of([0, 1]), descriptions([0, 1], 0)
     )
     assert ((answers(learner.learn(), survey) == truth).float().mean() > 0.9) == is_known
 
@@ -60,7 +60,7 @@ def test_what_is_held_out_is_not_learned_from():
     labels = [0, 1] * 15
     described = descriptions(labels, 0)  # noise, which so few examples could learn by heart
     examples = examples_of(labels, np.arange(30) // 3)
-    learner = Learner(("a", "b"), BASE, (4, 4), examples, described, described)
+    learner = Learner(("a", "b"), BASE, Space(described, (4, 4)), examples, described)
     assert (learner.held_out().argmax(1).numpy() == labels).mean() < 0.7
     assert (answers(learner.learn(), described).numpy() == labels).mean() > 0.9
 

@@ -61,6 +61,7 @@ class Store:
         self._sheets: dict[int, Sheet] = {}
         self._earlier: deque[Work] = deque(maxlen=_UNDOS)
         self._undone: list[Work] = []
+        self._written_classes: list[Record] | None = None
         self.work = self._read(names)
 
     def draw(self, picture: int, name: str, points: np.ndarray) -> None:
@@ -170,22 +171,26 @@ class Store:
         ]
         for picture in changed:
             self._sheets[picture].check_unchanged()
-        is_new = not (self.directory / CLASSES_NAME).exists()
-        if is_new or [*work.colours.items()] != [*self.work.colours.items()]:
-            classes = [{"name": name, "colour": own} for name, own in work.colours.items()]
-            content = {"format_version": _FORMAT_VERSION, "classes": classes}
-            write_json(self.directory / CLASSES_NAME, content)
         try:
+            self._write_classes(work)
             for picture in changed:
                 self._write(picture, work)
         except InputError, OSError:  # as on a full disk; the files then still match the page
-            for picture in changed:
-                with suppress(InputError, OSError):
+            with suppress(InputError, OSError):
+                self._write_classes(self.work)
+                for picture in changed:
                     self._write(picture, self.work)
             raise
         self.work = work
         self.version += 1
         return changed
+
+    def _write_classes(self, work: Work) -> None:
+        classes = [{"name": name, "colour": colour} for name, colour in work.colours.items()]
+        if classes != self._written_classes:
+            content = {"format_version": _FORMAT_VERSION, "classes": classes}
+            write_json(self.directory / CLASSES_NAME, content)
+            self._written_classes = classes
 
     def _write(self, picture: int, work: Work) -> None:
         sheet, shot = self._sheets[picture], self.pictures[picture]

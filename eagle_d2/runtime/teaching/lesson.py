@@ -24,6 +24,7 @@ from .zoom import remembered_zoom
 @dataclass(frozen=True)
 class Taught:
     model: Weights
+    head: Head
     zoom: float
     estimate: Estimate
     stills: list[Path]  # the pictures that stand for the footage
@@ -55,7 +56,7 @@ def teach(features: Features, labels: Labels, zoom: float | None = None) -> Taug
     head = fitted_to_outlines(learner.learn(), features, labels.pictures, indices, zoom)
     model = _model(features, names, head, zoom)
     expected = estimate(names, examples, learner.held_out().numpy(), learner.shares.numpy())
-    return Taught(model, zoom, expected, stills, problems)
+    return Taught(model, head, zoom, expected, stills, problems)
 
 
 def _in_use(names: Sequence[str], examples: Examples) -> tuple[list[str], Examples]:

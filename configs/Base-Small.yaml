@@ -19,7 +19,8 @@ MODEL:
     SWAP_PERIOD: 2  # so that the drone prompts are trained on true labels too
 ADAPTATION:
   REGIONS:
-    START: 0.3  # the first steps are half as dear without drone crops
+    START: 0.3  # a step without drone crops takes half the time
+    WEIGHT: 4.0  # as the source's loss is summed over four outputs of the decoder
   CROSS_VIEW:
     VECTOR_SIZE: [56, 56]
     MEMORY_BANK: 257  # spans 256 directions

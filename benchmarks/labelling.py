@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
@@ -14,7 +14,7 @@ import numpy as np
 
 from eagle_d2 import DEFAULT_MODEL
 from eagle_d2.allocator import reuse_freed_memory
-from eagle_d2.classes import ClassSet
+from eagle_d2.classes import IGNORE, ClassSet
 from eagle_d2.media import Box
 from eagle_d2.media.labels import Labels, Shape, read_labels
 from eagle_d2.runtime import read_weights
@@ -30,8 +30,8 @@ _GUIDED, _RANDOM, _DRAWS = 100, 200, 3
 _SCREEN = (562, 1000)  # a frame on the page, in a window of 1280 by 720
 
 
-def guided(random: np.random.Generator, seconds: list[float]) -> Labels:
-    """One random click on each class, as the page asks, and then the largest error at "next"."""
+def guided(random: np.random.Generator, seconds: list[float], in_ring: bool) -> Labels:
+    """One random click on each class, as the page asks, and then where "next" leads."""
     frames = _footage()
     with _desk() as desk:
         numbers = {shot.path: number for number, shot in enumerate(desk.pictures)}
@@ -55,10 +55,19 @@ def guided(random: np.random.Generator, seconds: list[float]) -> Labels:
             advice = desk.advice()
             assert advice is not None
             truth = frames[path := advice.view.path]
-            ids, names = desk.ids(numbers[path], truth.shape, Box.of(truth.shape))
-            assert tuple(names) == UAVID
-            click(path, *largest_error(truth, ids))
+            if in_ring:
+                click(path, *nearest_known(truth, *advice.point))
+            else:
+                ids, _ = desk.ids(numbers[path], truth.shape, Box.of(truth.shape))
+                click(path, *largest_error(truth, ids))
         return read_labels(desk.directory / "labels", desk.footage)
+
+
+def nearest_known(truth: np.ndarray, x: float, y: float) -> tuple[int, float, float]:
+    """The class, x and y of the nearest pixel that has a true class."""
+    known = np.argwhere(truth != IGNORE)
+    row, column = known[np.square(known + 0.5 - (y, x)).sum(1).argmin()].tolist()
+    return int(truth[row, column]), column + 0.5, row + 0.5
 
 
 def largest_error(truth: np.ndarray, ids: np.ndarray) -> tuple[int, float, float]:
@@ -92,7 +101,7 @@ def anywhere(random: np.random.Generator) -> Labels:
                 desk.store.draw(numbers[picture.shot.path], UAVID[mark.label], point)
         for number in random.integers(len(frames), size=_RANDOM - len(UAVID)).tolist():
             truth = frames[desk.pictures[number].path]
-            y, x = random.integers(truth.shape)
+            y, x = random.choice(np.argwhere(truth != IGNORE))
             desk.store.draw(number, UAVID[truth[y, x]], np.array([(x + 0.5, y + 0.5)]))
         return read_labels(desk.directory / "labels", desk.footage)
 
@@ -146,7 +155,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     reuse_freed_memory()
     seconds: list[float] = []
     rows: dict[str, Callable[[np.random.Generator], Labels]] = {
-        f"{_GUIDED}, on the largest errors": lambda random: guided(random, seconds),
+        f"{_GUIDED}, in the ring": partial(guided, seconds=seconds, in_ring=True),
+        f"{_GUIDED}, on the largest error": partial(guided, seconds=seconds, in_ring=False),
         f"{_RANDOM}, on any pixels": anywhere,
         f"{_RANDOM}, as many on each class": by_class,
     }

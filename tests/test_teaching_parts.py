@@ -56,6 +56,16 @@ def test_a_class_starts_from_the_base_models_of_its_name(name, is_known):
     assert ((answers(learner.learn(), survey) == truth).float().mean() > 0.9) == is_known
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_new_class_with_few_clicks_is_found_where_they_are(count):
+    """Though the base model is sure that all of the footage is something else."""
+    clicked, sure = [0] * 20 + [1] * count, torch.tensor(0.99)
+    described = descriptions(clicked, 2, sure.expand(len(clicked)))
+    survey = descriptions(torch.arange(1000) % 100 == 0, 2, sure.expand(1000))
+    learner = Learner(("car", "boat"), BASE, Space(survey, (4, 4)), examples_of(clicked), described)
+    assert answers(learner.learn(), described).tolist() == clicked
+
+
 def test_what_is_held_out_is_not_learned_from():
     labels = [0, 1] * 15
     described = descriptions(labels, 0)  # noise, which so few examples could learn by heart

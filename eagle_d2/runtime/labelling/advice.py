@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -21,6 +22,7 @@ from .pupil import Lesson
 _PHOTO_TILES = 40  # a picture with more is offered in parts
 _PART = (3, 4)  # tiles down and across
 _PRIOR_SPOTS = 10  # so that a part with few surveyed spots does not win by chance
+_PRIOR_LABELS = 3
 _BLUR = 11  # pixels of the logits; a thin line of doubt is only the edge between two classes
 
 
@@ -39,8 +41,11 @@ class Adviser:
         if len(lesson.names) < 2:
             return None
         logits = F.linear(survey.space.survey, *lesson.head)
-        # A rare class counts as much in the mean IoU as a common one does.
+        # A rare class counts as much in the mean IoU as a common one, and a class that has many
+        # labels gains little from one more.
+        labels = np.bincount(lesson.examples.labels, lesson.examples.weights, len(lesson.names))
         rarity = (logits.softmax(1).mean(0) + 0.005) ** -0.5
+        rarity /= torch.from_numpy(labels + _PRIOR_LABELS).float()
         doubts = np.bincount(survey.owners, _doubt(logits.T, rarity).numpy(), len(survey.tiles))
         counts = np.bincount(survey.owners, minlength=len(survey.tiles))
         parts, boards = defaultdict[View, list[int]](list), {}
@@ -52,7 +57,8 @@ class Adviser:
         def promise(view: View) -> float:
             told = shapely.intersects(np.array(marks[view.path], object), rectangle(view.box)).sum()
             doubt = doubts[parts[view]].sum() / (counts[parts[view]].sum() + _PRIOR_SPOTS)
-            return doubt / (1 + max(told, self._offers[view]))
+            # A part that was offered and got no label falls far back.
+            return doubt / (1 + told) / 4 ** max(self._offers[view] - told, 0)
 
         if not parts:
             return None

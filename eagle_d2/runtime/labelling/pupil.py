@@ -25,7 +25,9 @@ from .store import Work
 
 _SURVEY_SPOTS, _SPOTS_OF_A_TILE, _SURVEY_TILES = 2000, 200, 300
 _SPOTS_OF_A_MARK, _SPOTS_OF_A_CLASS = 48, 120
-_STAND_INS = 24  # spots, which together count as one click
+# Spots of a class, and the clicks that they all count as. With more, a new class's first click would
+# claim little but its own spot.
+_STAND_INS, _STAND_IN_WORTH = 24, 0.15
 
 
 class Survey(NamedTuple):
@@ -179,7 +181,7 @@ def _with_stand_ins(
     seen, random = F.linear(space.survey, *untaught).argmax(1).numpy(), np.random.default_rng(0)
     for label in lacking:
         spots = random.permutation(np.flatnonzero(seen == label))[:_STAND_INS]
-        weights = np.full(len(spots), 1 / _STAND_INS, np.float32)
+        weights = np.full(len(spots), _STAND_IN_WORTH / _STAND_INS, np.float32)
         examples = examples._replace(
             labels=np.concatenate([examples.labels, seen[spots]]),
             weights=np.concatenate([examples.weights, weights]),

@@ -22,6 +22,7 @@ _HIDDEN_LENGTH, _OPINION_SCALE = 0.7, 0.1  # beside the backbone's features, who
 _RIDGE, _KNOWN_RIDGE = 0.02, 0.2  # the second holds classes to the base model's of that name
 _TRUST, _NEUTRAL_LOG = 0.8, -3  # in the base model's log p, and the one that says nothing
 _SHARE_ROUNDS, _ITERATIONS = 4, 40
+_CLICKS_FOR_A_SHARE, _KNOWN_SURPLUS = 12, 2.0
 _SURVEY_WORTH = 160  # clicks, that all the unlabelled spots count as
 
 
@@ -79,6 +80,11 @@ class Learner:
         self._ridge = _RIDGE * torch.eye(len(names)) + _KNOWN_RIDGE * kin / kin.sum(1).clamp(min=1)
         targets = F.one_hot(torch.from_numpy(examples.labels), len(names))
         targets = targets * torch.from_numpy(examples.weights)[:, None]
+        # With a few clicks, a class is found only near those and so seems ever rarer, until it is
+        # not found at all. So its share is believed only as it gains labels.
+        self._belief = (targets.sum(0) / _CLICKS_FOR_A_SHARE).clamp(max=1).square()
+        # The base model already knows that its own classes are rare, and finds them.
+        self._most_surplus = torch.where(origins.any(1), _KNOWN_SURPLUS, torch.inf)
         self._labelled = _Rows(space.inputs(described), F.linear(described, *self._start), targets)
         self._survey = space.survey_inputs, F.linear(space.survey, *self._start)
         self.shares = torch.full((len(names),), 1 / len(names))  # of the footage; `learn` sets them
@@ -117,7 +123,8 @@ class Learner:
     def _adjusted(self, rows: _Rows) -> _Rows:
         """By how much more common each class is among these labels than in the footage."""
         labelled = F.normalize(rows.targets.sum(0) + 0.01, 1, 0)
-        return rows._replace(offsets=rows.offsets + (labelled / self.shares).log())
+        surplus = (labelled / self.shares).log().minimum(self._most_surplus)
+        return rows._replace(offsets=rows.offsets + self._belief * surplus)
 
     def _fit(self, rows: _Rows, start: Tensor | None = None) -> Tensor:
         """(d, C) that minimise the cross-entropy and the ridge."""

@@ -33,16 +33,20 @@ def find_stills(features: Features, shots: Sequence[Shot], problems: list[str]) 
 
 
 def surveyed_tiles(
-    features: Features, stills: Sequence[Path], zoom: float
+    features: Features,
+    stills: Sequence[Path],
+    zoom: float,
+    random: np.random.Generator | None = None,
 ) -> list[tuple[Path, Box]]:
     """Their cores. They do not depend on the labels, so more labels need no more of them."""
     cores = [(path, core) for path in stills for _, core in features.grid(path, zoom).tiles]
-    order = np.random.default_rng(0).permutation(len(cores))
+    order = (random or np.random.default_rng(0)).permutation(len(cores))
     return [cores[at] for at in np.sort(order[:MOST_TILES])]
 
 
 def survey(features: Features, stills: Sequence[Path], zoom: float) -> Spots:
-    random, chosen = np.random.default_rng(0), surveyed_tiles(features, stills, zoom)
+    random = np.random.default_rng(0)
+    chosen = surveyed_tiles(features, stills, zoom, random)
     paths, boxes = np.array([str(at) for at, _ in chosen]), np.array([at for _, at in chosen])
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
     owners = np.repeat(np.arange(len(boxes)), np.ceil(_SPOTS * areas / areas.sum()).astype(int))

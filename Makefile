@@ -2,7 +2,7 @@ ENV := .conda
 PYTHON := $(ENV)/bin/python
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
-.PHONY: env benchmark demo gpu test test-install lint
+.PHONY: env benchmark demo gpu test test-install lint lint-page
 
 env: $(ENV)/.ready
 
@@ -30,3 +30,6 @@ lint: env
 	"$(PYTHON)" -m ruff check .
 	"$(PYTHON)" -m ruff format --check .
 	"$(PYTHON)" -m mypy
+
+lint-page:  # needs Node.js
+	npx --yes @biomejs/biome@2 check --error-on-warnings

@@ -121,7 +121,11 @@ def _train_on_frames(
         "DATASETS.TARGET": ("frames",),
         "DATALOADER.CACHED_FRAMES": cached_frames,
         "SOLVER.MAX_ITER": 20,
-        "ADAPTATION.CROSS_VIEW.START": 0.0,
+        # Every crop is new, and passes through the backbone, under the paper's constraint.
+        "ADAPTATION.METHODS": ("CrossView",),
+        "MODEL.TIMM.CACHE_FEATURES": False,
+        "DATALOADER.CROP_POOL": 0,
+        "DATALOADER.NUM_WORKERS": 1,
         "OUTPUT_DIR": directory / ".run",
     }
     trainer = Trainer(benchmark_config("street_to_uavid/eagle.yaml", overrides))

@@ -101,6 +101,22 @@ def test_finishing_gives_the_model_of_teach_and_a_command_that_runs(desk, base, 
     assert (colours[predicted == "pond"] == (255, 0, 255)).all()
 
 
+def test_finishing_again_meanwhile_takes_the_newer_labels(desk, monkeypatch):
+    own_classes(desk)
+    click_all(desk, 0, truth(0))
+    teach = Desk._teach
+
+    def interrupted(self, labels):
+        if "pond" in labels.names:
+            desk.store.rename("pond", "lake")
+            desk.finish()
+        return teach(self, labels)
+
+    monkeypatch.setattr(Desk, "_teach", interrupted)
+    assert finished(desk).stage == "done"
+    assert "lake" in read_weights("out/model.safetensors").classes
+
+
 def test_a_tiles_logits_are_those_that_the_learner_sees(desk):
     board = desk.lookout.boards[desk.pictures[0].path]
     stored, box = board.stored(0), board.grid.tiles[0].box

@@ -110,6 +110,29 @@ def test_the_files_always_hold_the_work_and_all_can_be_undone(footage, edits):
         assert held(store) == end
 
 
+def test_a_stroke_ends_where_it_leaves_the_picture(footage, tmp_path):
+    store = opened(tmp_path, *footage)
+    store.draw(
+        0, "road", np.array([(10, 10), (30, -10), (60, -20), (50, -10), (50, 10), (40, 20.0)])
+    )
+    store.draw(0, "road", np.array([(-3, 5.0)]))
+    (marks,) = held(store)[1].values()
+    assert [points for _, points in marks] == [[[10, 10], [20, 0]], [[50, 0], [50, 10], [40, 20]]]
+
+
+def test_marks_stay_on_their_own_of_linked_namesakes_and_of_overlapping_maps(tmp_path):
+    for card in ("x", "y"):
+        save(tmp_path / f"{card}/100MEDIA/DJI_0001.png", IMAGE)
+        write_map(tmp_path / f"{card}/100MEDIA/{card}.tif", IMAGE)
+        (tmp_path / f"flight {card}").symlink_to(tmp_path / card / "100MEDIA")
+    flights = sorted(tmp_path.glob("flight *"))
+    store = opened(tmp_path / "out", *flights)
+    for number in range(4):
+        store.draw(number, "road", STROKE + number)
+    assert as_teach_reads(store, *flights) == held(store)[1]
+    assert held(opened(tmp_path / "out", *flights)) == held(store)
+
+
 def test_the_eraser_takes_what_it_touches(footage, tmp_path):
     store = opened(tmp_path, *footage)
     for points in ([(50, 40)], [(60, 10)], STROKE):
@@ -125,11 +148,13 @@ def test_what_another_tool_added_stays(footage, tmp_path):
     added = [
         shape("Pond", [[9, 9], [12, 9]], "circle") | {"group_id": 4},
         shape("ignore", [[1, 1]], "point"),
+        shape("box", [[1, 1]], "cuboid"),
     ]
     path.write_text(json.dumps(content | {"shapes": content["shapes"] + added}))
     store = opened(tmp_path, *footage)
     store.rename("road", "street")
     assert list(store.work.colours) == ["street", "other", "Pond"]
+    assert len(store.problems) == 1 and "cuboid" in store.problems[0]
     saved = json.loads(path.read_bytes())
     assert saved["shapes"][1:] == added and saved["flags"] == {"checked": True}
 

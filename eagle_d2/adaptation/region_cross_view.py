@@ -56,7 +56,8 @@ class RegionCrossView(AdaptationMethod):
         predicted = step.target_probabilities
         votes = self.votes(step.target, predicted)
         surprise = -(votes * predicted.clamp(min=1e-8).log()).sum(1).mean()
-        agreement = (votes.argmax(1) == predicted.argmax(1)).float().mean()
+        shown = votes.sum(1)
+        agreement = (shown * (votes.argmax(1) == predicted.argmax(1))).sum() / shown.sum().clamp(1)
         scalars = {"loss_regions": self.options.WEIGHT * surprise, "regions/agreement": agreement}
         if (prompt_votes := self.prompt_votes(step.model)) is not None:
             scalars["loss_region_prompts"] = self.options.PROMPT_WEIGHT * _by_class(

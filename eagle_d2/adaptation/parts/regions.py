@@ -80,7 +80,7 @@ def street_bank(encoder: RegionEncoder, source: CropStream, crops: int, size: in
         features, labels, origins, _ = kept
         return Bank(features, F.normalize(labels, 1), origins, F.normalize(totals, 1, 0))._asdict()
 
-    key = ("bank", encoder.key, source.cache_key(), crops, size)
+    key = ("bank", encoder.key, _key(source), crops, size)
     bank = Bank(**computed_once(lambda: cached_tensors("regions", key, compute)))
     if len(bank.crops.unique()) < 2:
         raise InputError(
@@ -103,13 +103,17 @@ def drone_regions(encoder: RegionEncoder, target: CropStream, crops: int, count:
             parts.append(shown[torch.randperm(len(shown), generator=random)[:share]])
         return {"features": torch.cat(parts)}
 
-    key = ("drone", encoder.key, target.cache_key(), crops, count)
+    key = ("drone", encoder.key, _key(target), crops, count)
     return computed_once(lambda: cached_tensors("regions", key, compute)["features"])
 
 
 def _fixed(stream: CropStream) -> CropStream:
     """Runs that differ only in SEED, or in their other methods, then share the result."""
     return dataclasses.replace(stream, seed=(0,), sampler=None, pool_size=0, depth_files=None)
+
+
+def _key(stream: CropStream) -> tuple[object, ...]:
+    return stream.cache_key(), [use.chance for use in stream.uses.values()]
 
 
 def _encoded(

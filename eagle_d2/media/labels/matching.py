@@ -58,6 +58,9 @@ class PictureIndex:
                         f"is of a cropped, padded or augmented copy of {shots[0].path}. Give the "
                         "export's own images as the footage"
                     )
+            if shots and len(shots) > 1 and path.is_absolute():  # it may lead there through a link
+                real = os.path.realpath(path)
+                shots = [at for at in shots if os.path.realpath(at.path) == real][:1] or shots
             if shots:
                 fits = [(bool(own), *_likeness(path, shot, hints)) for shot in shots]
                 best = [shot for shot, fit in zip(shots, fits, strict=True) if fit == max(fits)]

@@ -15,9 +15,10 @@ from ..footage import Shot
 from ..layers import Layer, read_layers
 from ..opening import may_be_raster, open_source
 from .collector import Collector, Format, Sheet
+from .labelme import picture_names
 from .layering import within
 from .marks import Shape
-from .matching import Match
+from .matching import Match, NoFit
 from .parsing import reading
 
 VECTORS = Format("GIS layers")
@@ -37,32 +38,40 @@ def is_geojson(content: Any) -> bool:
 
 
 def read_vectors(paths: list[Path], class_field: str | None, collector: Collector) -> list[Path]:
-    """A feature goes to every map on which it lies. Gives the files, with a shapefile's parts."""
+    """A feature goes to every map on which it lies, unless its file names one by `imagePath`.
+
+    Gives the files, with a shapefile's parts.
+    """
     maps = _maps(collector.stills) if paths else []
     for path in paths:
         if not maps:
             collector.problems.append(f"{path}: is for a map, but no footage is georeferenced")
             continue
         layers = read_layers(path, "labels")
-        if path.suffix.lower() in (".geojson", ".json"):
-            _check_features(path)
-        for layer in layers:
-            with reading(path, "labels"):
-                _read_layer(layer, _class_names(layer, class_field), maps, collector)
+        content = _checked_geojson(path) if path.suffix.lower() in (".geojson", ".json") else {}
+        with reading(path, "labels"), collector.fitting(path):
+            own = maps
+            if content.get("imagePath"):
+                named = collector.index.find(*picture_names(path, content)).shot
+                if not (own := [at for at in maps if at[0] == named]):
+                    raise NoFit(f"is for {named.path}, which is not georeferenced")
+            for layer in layers:
+                _read_layer(layer, _class_names(layer, class_field), own, collector)
     parts = (at.with_suffix(end) for at in paths if at.suffix == ".shp" for end in (".dbf", ".prj"))
     return [*paths, *filter(Path.is_file, parts)]
 
 
-def _check_features(path: Path) -> None:
+def _checked_geojson(path: Path) -> dict[str, Any]:
     """GDAL silently skips a feature whose type is misspelt."""
     try:
         content = json.loads(path.read_bytes())
     except ValueError:  # GDAL reads more than JSON, such as a feature on each line
-        return
+        return {}
     with reading(path, "GeoJSON"):
         for at, feature in enumerate(content.get("features", ())):
             if feature.get("type") != "Feature":
                 raise ValueError(f'feature {at}, counted from 0, needs "type": "Feature"')
+    return content
 
 
 def _read_layer(

@@ -16,7 +16,7 @@ from eagle_d2.errors import InputError
 from eagle_d2.media import Box
 from eagle_d2.media.box import Size
 from eagle_d2.media.footage import find_footage
-from eagle_d2.media.labels import read_labels
+from eagle_d2.media.labels import Labels, read_labels
 
 from ..teaching import Features, teach, write_model
 from ..teaching.estimate import Estimate
@@ -57,7 +57,7 @@ class Desk:
         self.lookout = Lookout(features, self.footage.shots, zoom or 1, self._after_tile)
         self.pupil = Pupil(self.lookout, self.pictures)
         self.outcome = Outcome()
-        self._adviser = Adviser()
+        self._adviser, self._wanted_version = Adviser(), 0
         self._finisher: threading.Thread | None = None
 
     def __enter__(self) -> Self:
@@ -112,26 +112,38 @@ class Desk:
     def finish(self) -> None:
         """Starts to teach from the label files, just as `eagle-d2 teach` does. See `outcome`."""
         with self.store.lock:
+            self._wanted_version = self.store.version
             if self.outcome.stage != "working":
                 self.outcome = Outcome("working")
                 self._finisher = threading.Thread(target=self._finish, daemon=True)
                 self._finisher.start()
 
     def _finish(self) -> None:
-        try:
-            self.lookout.wait()
+        """Once more, if it was asked for again with newer labels."""
+        while True:
+            try:
+                self.lookout.wait()
+                with self.store.lock:
+                    version = self.store.version
+                    labels = read_labels(self.directory / LABELS_NAME, self.footage)
+                outcome = self._teach(labels)
+            except Exception as error:  # the page must say why it does not end
+                if not isinstance(error, InputError | OSError | Closed):
+                    logger.exception("Teaching failed.")
+                self.outcome = Outcome("failed", str(error))
+                return
             with self.store.lock:
-                labels = read_labels(self.directory / LABELS_NAME, self.footage)
-            with self.lookout.network_lock:
-                taught = teach(self.features, labels, self.zoom)
-            report = taught.report(labels)
-            write_model(self.directory / MODEL_NAME, taught.model, "\n".join(report))
-            report += [f"Left out: {line}" for line in (*labels.problems, *taught.problems)]
-            self.outcome = Outcome("done", "\n".join(report), self._command(taught.model.classes))
-        except Exception as error:  # the page must say why it does not end
-            if not isinstance(error, InputError | OSError | Closed):
-                logger.exception("Teaching failed.")
-            self.outcome = Outcome("failed", str(error))
+                if version >= self._wanted_version:
+                    self.outcome = outcome
+                    return
+
+    def _teach(self, labels: Labels) -> Outcome:
+        with self.lookout.network_lock:
+            taught = teach(self.features, labels, self.zoom)
+        report = taught.report(labels)
+        write_model(self.directory / MODEL_NAME, taught.model, "\n".join(report))
+        report += [f"Left out: {line}" for line in (*labels.problems, *taught.problems)]
+        return Outcome("done", "\n".join(report), self._command(taught.model.classes))
 
     def _command(self, names: Sequence[str]) -> str:
         """With the page's colours, where `predict` would choose others."""

@@ -16,6 +16,7 @@ import shapely
 from eagle_d2.errors import InputError
 from eagle_d2.media import Box
 from eagle_d2.media.footage import Shot
+from eagle_d2.spacing import evenly_spaced
 
 from ..teaching.features import Features, Grid, Stored
 from ..teaching.survey import find_stills, surveyed_tiles
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 WAITING, READY, EMPTY = range(3)
 _MOST_IN_VIEW = 150  # tiles; a large map would otherwise fill the cache
+_MOST_OF_A_MARK = 16
 _TILES_BEFORE_PLANNING = 4  # so that the first masks need not share the processor with that
 
 
@@ -59,8 +61,13 @@ class Board:
         return near[np.argsort(np.hypot(*offsets.T), kind="stable")]
 
     def under(self, geometries: Sequence[Any]) -> np.ndarray:
-        """The numbers of the tiles that any of these touches."""
-        return np.unique(self._tree.query(np.array(geometries, object), "intersects")[1])
+        """The numbers of the tiles that these touch. A few stand for one that touches many."""
+        owners, numbers = self._tree.query(np.array(geometries, object), "intersects")
+        kept = np.ones(len(numbers), bool)
+        for large in np.flatnonzero(np.bincount(owners) > _MOST_OF_A_MARK):
+            own = owners == large
+            kept[own] = np.isin(numbers[own], evenly_spaced(sorted(numbers[own]), _MOST_OF_A_MARK))
+        return np.unique(numbers[kept])
 
     def stored(self, number: int) -> Stored | None:
         """None unless it is ready. One that has left the cache will be run again."""
@@ -96,7 +103,7 @@ class Lookout:
         self._changed = threading.Condition()
         self._open = ExitStack()  # holds the picture of the last tile
         self._running: tuple[Board, Callable[..., bool]] | None = None
-        features.between_layers = self._give_way
+        features.give_way = self._give_way
         self._worker = threading.Thread(target=self._work, daemon=True)
         self._planner = threading.Thread(target=self._make_plan, daemon=True)
 
@@ -174,7 +181,12 @@ class Lookout:
     def _wishes(self) -> Iterator[tuple[Path, Callable[[Board], np.ndarray]]]:
         view, marks = self._view, self._marks
         if view is not None:
-            yield view.path, lambda board: board.under(marks.get(board.path, ()))
+            yield (
+                view.path,
+                lambda board: np.intersect1d(
+                    board.under(marks.get(board.path, ())), self.in_view(view)
+                ),
+            )
             yield view.path, lambda _: self.in_view(view)
         for path in marks:
             yield path, lambda board: board.under(marks[board.path])
@@ -190,7 +202,11 @@ class Lookout:
                     asked = self._view, self._marks, self._plan
                     self._left = [*itertools.dropwhile(self._is_done, self._left)]
                 is_busy = self._step()
-                self._after_tile(not is_busy)
+                try:
+                    self._after_tile(not is_busy)
+                except Exception as error:  # Finish waits for this thread
+                    logger.exception("The footage could not be surveyed.")
+                    self.failures |= dict.fromkeys(self.boards, str(error))
                 if not is_busy or self._tiles_done >= _TILES_BEFORE_PLANNING:
                     self._start_planning()
                 with self._changed:

@@ -16,6 +16,7 @@ import shapely
 
 from eagle_d2.classes import IGNORE, class_palette, find_name
 from eagle_d2.errors import InputError
+from eagle_d2.media.box import Size
 from eagle_d2.media.footage import Shot, walk
 from eagle_d2.media.labels.class_table import ClassTable
 from eagle_d2.media.labels.labelme import picture_names
@@ -68,11 +69,12 @@ class Store:
         """A click or a stroke through (N, 2) x and y."""
         with self.lock:
             name, sheet = self._known(name), self._sheet(picture)
-            # Not `within` alone, which would cut a stroke into pieces wherever it crosses itself.
-            if within(line(points), sheet.size) is not None:
-                geometry = line(points.clip(0, np.subtract(sheet.size[::-1], 0.01)).round(2))
-                mark = Mark(name, geometry, sheet.named(sheet.record_of(geometry), name))
-                self._set_marks(picture, [*self.work.marks.get(picture, ()), mark])
+            marks = [
+                Mark(name, part, sheet.named(sheet.record_of(part), name))
+                for part in _inside_parts(points, sheet.size)
+            ]
+            if marks:
+                self._set_marks(picture, [*self.work.marks.get(picture, ()), *marks])
 
     def erase(self, picture: int, points: np.ndarray, radius: float) -> None:
         """Every mark that comes that near to the way through these points."""
@@ -249,8 +251,17 @@ class Store:
                         raise InputError(f"{path} and {twin.path} both label {shot.path}.")
                     sheet = self._sheets[numbers[shot]] = blank_sheet(shot.path, path.suffix)
                     records = sheet.load(path, text)
-                    marks[numbers[shot]] = tuple(_mark(sheet, at, known) for at in records)
+                    marks[numbers[shot]] = tuple(self._kept(sheet, at, known) for at in records)
         return Work(_with_classes(colours, known[len(colours) :]), marks)
+
+    def _kept(self, sheet: Sheet, record: Record, known: list[str]) -> Mark:
+        """A record that cannot be read stays in its file, unseen."""
+        try:
+            with reading(str(sheet.path), "labels in part"):
+                return _mark(sheet, record, known)
+        except InputError as error:
+            self.problems.append(str(error))
+            return Mark(None, None, record)
 
     def _picture_of(self, path: Path, content: Record, index: PictureIndex) -> Shot | None:
         names = picture_names(path, content)
@@ -268,13 +279,27 @@ class Store:
         return shot
 
 
+def _inside_parts(points: np.ndarray, size: Size) -> list[Any]:
+    """Step by step, as shapely would also cut a whole stroke wherever it crosses itself."""
+    runs: list[list[Any]] = []
+    for step in itertools.pairwise(points) if len(points) > 1 else [points]:
+        if (inside := within(line(np.array(step)), size)) is not None:
+            ends = shapely.get_coordinates(inside).clip(0, np.subtract(size[::-1], 0.01))
+            start, *rest = ends.round(2).tolist()
+            if not runs or runs[-1][-1] != start:
+                runs.append([start])
+            runs[-1] += rest
+    return [*map(line, runs)]
+
+
 def _mark(sheet: Sheet, record: Record, known: list[str]) -> Mark:
     """A class that is not `known` is added to those."""
+    geometry = within(sheet.geometry_of(record), sheet.size)
     if (name := _class_of(sheet.name_of(record))) is not None:
         if find_name(name, known) is None:
             known.append(name)
         name = known[find_name(name, known) or 0]
-    return Mark(name, within(sheet.geometry_of(record), sheet.size), record)
+    return Mark(name, geometry, record)
 
 
 def _class_of(name: str) -> str | None:

@@ -89,7 +89,7 @@ class Features:
         bands: Sequence[int] | None = None,
     ) -> None:
         self.weights, self.bands = weights, bands
-        self.between_layers: Callable[[], None] = lambda: None  # where a tile may be made to wait
+        self.give_way: Callable[[], None] = lambda: None  # called often; it may wait, or raise
         self.settings = own = for_this_machine(weights.name, weights.settings, changes or {})
         if (kind := own["MODEL.META_ARCHITECTURE"]) != "DetailNet" or own["TEST.POLAR"]:
             raise InputError(
@@ -174,11 +174,11 @@ class Features:
         def cut() -> dict[str, Tensor]:
             source = opened()
             scaled = scaled_size(source, zoomed(self.settings, zoom))
-            tiles = [
-                (*box, *core)
-                for box, core in _tiles(self._tiling, source.size, scaled)
-                if core.area and (with_empty or _holds_data(source, core))
-            ]
+            tiles = []
+            for box, core in _tiles(self._tiling, source.size, scaled):
+                self.give_way()
+                if core.area and (with_empty or _holds_data(source, core)):
+                    tiles.append((*box, *core))
             return {"sizes": torch.tensor([source.size, scaled]), "tiles": torch.tensor(tiles)}
 
         stored = cached_tensors("teaching", (self.key(path), zoom, with_empty), cut)
@@ -191,7 +191,7 @@ class Features:
         """Built only if some tile is new, as that takes seconds."""
         network = self.weights.build_network(self.settings)
         for layer in network.modules():
-            layer.register_forward_pre_hook(lambda *_: self.between_layers())
+            layer.register_forward_pre_hook(lambda *_: self.give_way())
         return network
 
     @torch.no_grad()

@@ -23,7 +23,7 @@ let marks = []; // {name, lines} of this picture
 let unsaved = []; // those on their way to the server
 let mask = null; // {image, box, stamp}
 let ring = null; // the point that "next" chose
-let gesture = null; // {last, points, distance}
+let gesture = null; // the drag that is going on
 let tool = "click";
 let showsMasks = true;
 let holdsSpace = false;
@@ -110,7 +110,8 @@ async function open(number, box) {
   $("#earlier").disabled = number === 0;
   $("#later").disabled = number === names.length - 1;
   history.replaceState(null, "", `#${number}`);
-  [viewer.picture, mask, marks, ring, state.marksStamp] = [null, null, [], null, null];
+  viewer.picture = mask = ring = gesture = state.marksStamp = null;
+  marks = [];
   viewer.redraw();
   $("#status").textContent = "Opening…";
   try {
@@ -141,7 +142,8 @@ function paint(context) {
     Object.assign(context, { strokeStyle: colour, lineWidth: width }).stroke();
   };
   const own = unsaved.filter((mark) => mark.picture === viewer.picture.number);
-  if (gesture?.points && tool === "brush") own.push({ name: list.chosen, lines: [gesture.points] });
+  if (gesture?.points && gesture.tool === "brush")
+    own.push({ ...gesture, lines: [gesture.points] });
   for (const { name, lines } of [...marks, ...own]) {
     for (const points of lines) {
       const width = points.length === 1 ? 10 : 4;
@@ -150,7 +152,7 @@ function paint(context) {
       trace(points, list.colourOf(name), width);
     }
   }
-  if (gesture?.points && tool === "eraser") trace(gesture.points, "#fff6", 2 * ERASER);
+  if (gesture?.points && gesture.tool === "eraser") trace(gesture.points, "#fff6", 2 * ERASER);
   if (ring) {
     context.beginPath();
     context.arc(...viewer.toScreen(ring), 30, 0, 2 * Math.PI);
@@ -180,7 +182,8 @@ stage.onpointerdown = (event) => {
   stage.setPointerCapture(event.pointerId);
   const draws = event.button === 0 && !holdsSpace;
   const points = draws && tool !== "click" ? [viewer.pointOf(event)] : null;
-  gesture = { draws, points, last: event, distance: 0 };
+  // Keys still work during a drag, so it keeps the tool and the class with which it began.
+  gesture = { draws, points, tool, name: list.chosen, last: event, distance: 0 };
 };
 
 stage.onpointermove = (event) => {
@@ -208,9 +211,10 @@ stage.onpointerup = stage.onpointercancel = async (event) => {
   const points = ended.points ?? [viewer.pointOf(ended.last)];
   const picture = viewer.picture.number;
   [ring, $("#welcome").hidden] = [null, true];
-  if (tool === "eraser") return edit("erase", { picture, points, radius: ERASER / viewer.scale });
-  if (!list.chosen) return say("Add a class first.");
-  const mark = { picture, name: list.chosen, lines: [points] };
+  if (ended.tool === "eraser")
+    return edit("erase", { picture, points, radius: ERASER / viewer.scale });
+  if (!ended.name) return say("Add a class first.");
+  const mark = { picture, name: ended.name, lines: [points] };
   unsaved.push(mark);
   await edit("draw", { picture, name: mark.name, points });
   unsaved = unsaved.filter((other) => other !== mark);
@@ -242,7 +246,7 @@ async function goToNext() {
   const { picture, box, point } = await ask("next", {});
   await open(picture, box);
   ring = point;
-  say("It is least sure in the ring. Label what is there, and whatever else is wrong.");
+  say("It is least sure in the ring. Choose the right class, and click in its middle.");
 }
 
 const toggleHelp = () => $("#welcome").toggleAttribute("hidden");

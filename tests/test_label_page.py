@@ -1,5 +1,6 @@
 """`eagle-d2 label` in a browser, from the first click to a model that `predict` takes."""
 
+import io
 import re
 import shlex
 import shutil
@@ -103,6 +104,11 @@ def test_the_whole_job(base, tmp_path, new_page):
             page.keyboard.press("178"[truth(0)[32 * y, 32 * x]])
             page.mouse.click(*on_screen(page, 32 * x + 16, 32 * y + 16))
         expect(counts).to_have_text(list("40000044"))
+
+        x, y = on_screen(page, 16, 16)
+        dot = page.screenshot(clip={"x": x, "y": y, "width": 1, "height": 1})
+        colour = page.locator("[type=color]").nth(int("067"[truth(0)[16, 16]])).input_value()
+        assert f"#{pixels(io.BytesIO(dot))[0, 0, :3].tobytes().hex()}" == colour
 
         page.keyboard.press("d")
         expect(page.locator("#status")).to_have_text("Ready.")

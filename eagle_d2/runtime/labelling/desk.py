@@ -155,8 +155,11 @@ class Desk:
         colours = self.store.work.colours
         # A name that starts with a hyphen would be read as an option.
         given = {at: colours[at] for at in names if at in colours and not at.startswith("-")}
-        if (class_palette(names, given) != class_palette(names)).any():
-            words += [word for pair in given.items() for word in ("--colour", *pair)]
+        wanted, passed = class_palette(names, given), dict[str, str]()
+        for _ in given:  # one class's colour may push another's aside
+            differs = (class_palette(names, passed) != wanted).any(1)
+            passed |= {at: own for at, own in given.items() if differs[names.index(at)]}
+        words += [word for pair in passed.items() for word in ("--colour", *pair)]
         return shlex.join(words)
 
     def _lesson(self) -> Lesson | None:

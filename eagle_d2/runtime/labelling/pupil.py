@@ -25,9 +25,9 @@ from .store import Work
 
 _SURVEY_SPOTS, _SPOTS_OF_A_TILE, _SURVEY_TILES = 2000, 200, 300
 _SPOTS_OF_A_MARK, _SPOTS_OF_A_CLASS = 48, 120
-# Spots of a class, and the clicks that they all count as. With more, a new class's first click would
-# claim little but its own spot.
-_STAND_INS, _STAND_IN_WORTH = 24, 0.15
+# Spots of a class, and the clicks that they all count as. With more, a new class's first click
+# would claim little but its own spot, and with less all that is a little like it.
+_STAND_INS, _STAND_IN_WORTH = 24, 0.3
 
 
 class Survey(NamedTuple):
@@ -93,6 +93,7 @@ class Pupil:
                 parts.append(rows[~rows[:, 0].isnan()])
                 owners += [owner] * len(parts[-1])
         if len(owners) > 2:
+            torch.optim.LBFGS([torch.zeros(1)])  # its imports would delay the first click
             space = Space(torch.cat(parts), self._lookout.features.widths)
             self._survey = Survey(space, chosen, np.array(owners), len(tiles))
 

@@ -25,6 +25,7 @@ from .lookout import View
 from .store import Mark
 
 Json = dict[str, Any]
+_QUICK_BYTES = 50_000_000  # a map this small is soon read whole, however wide it is
 _MOST_MASK_PIXELS, _LONGEST_SIDE = 4096 * 4096, 10**8
 
 
@@ -54,8 +55,10 @@ def routes(desk: Desk) -> Blueprint:
 
     @page.get("/pictures/<int:number>")
     def picture(number: int) -> Json:
-        height, width = desk.display.size(desk.pictures[checked(number)].path)
-        return {"height": height, "width": width, "huge": height * width > MAX_PIXELS}
+        height, width = desk.display.size(path := desk.pictures[checked(number)].path)
+        is_sparse = path.suffix.lower() != ".vrt" and path.stat().st_size < _QUICK_BYTES
+        huge = height * width > MAX_PIXELS and not is_sparse
+        return {"height": height, "width": width, "huge": huge}
 
     @page.get("/pictures/<int:number>/<int:level>/<int:row>/<int:column>")
     def square(number: int, level: int, row: int, column: int) -> Response:

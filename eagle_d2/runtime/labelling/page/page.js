@@ -7,6 +7,7 @@ import { Viewer } from "./viewer.js";
 
 const POLLING = 400; // milliseconds
 const ERASER = 10; // its radius, in pixels of the screen
+const RING = 40; // its radius
 const DRAG = 5; // a pointer that moves less has clicked
 
 const stage = $("#stage");
@@ -131,14 +132,20 @@ async function open(number, box) {
 
 function paint(context) {
   if (mask && showsMasks) {
+    context.save();
+    context.rect(0, 0, stage.clientWidth, stage.clientHeight);
+    if (ring) context.arc(...viewer.toScreen(ring), RING, 0, 2 * Math.PI); // it shows the picture
+    context.clip("evenodd");
     context.globalAlpha = $("#opacity").value / 100;
     viewer.drawImage(context, mask.image, mask.box);
-    context.globalAlpha = 1;
+    context.restore();
   }
   context.lineCap = context.lineJoin = "round";
   const trace = (points, colour, width) => {
     context.beginPath();
-    for (const point of [points[0], ...points]) context.lineTo(...viewer.toScreen(point));
+    const [x, y] = viewer.toScreen(points[0]);
+    context.moveTo(x - 0.01, y); // a line of no length would not show
+    for (const point of points) context.lineTo(...viewer.toScreen(point));
     Object.assign(context, { strokeStyle: colour, lineWidth: width }).stroke();
   };
   const own = unsaved.filter((mark) => mark.picture === viewer.picture.number);
@@ -155,9 +162,11 @@ function paint(context) {
   if (gesture?.points && gesture.tool === "eraser") trace(gesture.points, "#fff6", 2 * ERASER);
   if (ring) {
     context.beginPath();
-    context.arc(...viewer.toScreen(ring), 30, 0, 2 * Math.PI);
+    context.arc(...viewer.toScreen(ring), RING, 0, 2 * Math.PI);
     Object.assign(context, { strokeStyle: "#000a", lineWidth: 6 }).stroke();
     Object.assign(context, { strokeStyle: "#fff", lineWidth: 3 }).stroke();
+    trace([ring], "#000", 6);
+    trace([ring], "#fff", 3);
   }
 }
 
@@ -245,8 +254,9 @@ async function goToNext() {
   await edits;
   const { picture, box, point } = await ask("next", {});
   await open(picture, box);
-  ring = point;
-  say("It is least sure in the ring. Choose the right class, and click in its middle.");
+  ring = viewer.centre = point;
+  viewer.zoom(2);
+  say("It is least sure here. Choose the right class, and click on the dot.");
 }
 
 const toggleHelp = () => $("#welcome").toggleAttribute("hidden");

@@ -121,11 +121,7 @@ def _train_on_frames(
         "DATASETS.TARGET": ("frames",),
         "DATALOADER.CACHED_FRAMES": cached_frames,
         "SOLVER.MAX_ITER": 20,
-        # Every crop is new, and passes through the backbone, under the paper's constraint.
         "ADAPTATION.METHODS": ("CrossView",),
-        "MODEL.TIMM.CACHE_FEATURES": False,
-        "DATALOADER.CROP_POOL": 0,
-        "DATALOADER.NUM_WORKERS": 1,
         "OUTPUT_DIR": directory / ".run",
     }
     trainer = Trainer(benchmark_config("street_to_uavid/eagle.yaml", overrides))

@@ -25,7 +25,6 @@ SAMPLES = REPOSITORY / "tests/samples"
 COLOURS = np.array([[200, 40, 40], [40, 200, 40], [40, 40, 200]])  # of road, tree and other
 # Nothing is downloaded.
 RANDOM_WEIGHTS = {
-    "ADAPTATION.REGIONS.ENCODER_WEIGHTS": "random",
     "MODEL.TIMM.WEIGHTS": "random",
     "MODEL.MIT.WEIGHTS": "random",
     "MODEL.PROMPTS.CLIP_MODEL": "ViT-S-32-alt",

@@ -1,11 +1,5 @@
 # The street benchmark with no adaptation. eagle.yaml differs only in its method.
 _BASE_: ../Base-Small.yaml
-MODEL:
-  TIMM:
-    CACHE_FEATURES: True  # 1.6 MB a crop
-DATALOADER:
-  CROP_POOL: 1600
-  NUM_WORKERS: 0
 INPUT:
   # Street frames shrink and drone frames grow, until their cars are about one size.
   CROP:

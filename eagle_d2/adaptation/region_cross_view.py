@@ -31,17 +31,16 @@ class RegionCrossView(AdaptationMethod):
 
     def __init__(self, cfg: CfgNode) -> None:
         super().__init__(cfg.ADAPTATION.REGIONS.START)
-        self.options = cfg.ADAPTATION.REGIONS
+        self.options = options = cfg.ADAPTATION.REGIONS
+        self._weights = options.ENCODER_WEIGHTS
+        if (options.ENCODER, self._weights) == (cfg.MODEL.TIMM.NAME, "pretrained"):
+            self._weights = cfg.MODEL.TIMM.WEIGHTS  # an offline user has named its file there
         self._prompt_votes: tuple[list[Tensor], Tensor] | None = None  # after its embeddings
 
     def prepare(self, model: Segmenter, source: CropStream, target: CropStream) -> None:
         options, self._target = self.options, target
         self.encoder = RegionEncoder(
-            options.ENCODER,
-            options.ENCODER_WEIGHTS,
-            options.SIZE,
-            model.device,
-            model.compute_dtype,
+            options.ENCODER, self._weights, options.SIZE, model.device, model.compute_dtype
         )
         bank = street_bank(self.encoder, source, options.CROPS, options.BANK_SIZE)
         bank = Bank(*(part.to(model.device) for part in bank))

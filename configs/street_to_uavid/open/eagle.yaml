@@ -1,5 +1,8 @@
 # The budget at which the open networks are compared, without adaptation.
 _BASE_: ../source_only.yaml
+MODEL:
+  TIMM:
+    CACHE_FEATURES: True
 ADAPTATION:
   CROSS_VIEW: {START: 0.85, VECTOR_SIZE: [42, 42], MEMORY_BANK: 129}
 DATASETS:
@@ -13,6 +16,7 @@ INPUT:
   ROTATION_SHARE: 0.5
 DATALOADER:
   CROP_POOL: 600
+  NUM_WORKERS: 0
 SOLVER:
   MAX_ITER: 200
   BASE_LR: 0.001

@@ -19,7 +19,7 @@ from eagle_d2.media import Box
 from eagle_d2.media.labels import Labels, Shape, read_labels
 from eagle_d2.runtime import read_weights
 from eagle_d2.runtime.labelling import Desk
-from eagle_d2.runtime.labelling.lookout import READY, Board
+from eagle_d2.runtime.labelling.board import READY, Board
 from eagle_d2.runtime.labelling.masks import draw_ids
 from eagle_d2.runtime.labelling.server import make_app
 from eagle_d2.runtime.teaching import Features, teach

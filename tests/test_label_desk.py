@@ -14,7 +14,7 @@ from eagle_d2.errors import InputError
 from eagle_d2.media import Box
 from eagle_d2.runtime import Predictor, read_weights
 from eagle_d2.runtime.labelling import Desk, display, lookout, masks
-from eagle_d2.runtime.labelling.lookout import View
+from eagle_d2.runtime.labelling.board import View
 from eagle_d2.runtime.labelling.server import make_app
 from eagle_d2.runtime.teaching import Features
 from eagle_d2.runtime.teaching.features import described

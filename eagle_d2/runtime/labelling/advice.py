@@ -15,7 +15,7 @@ from eagle_d2.media import Box
 from eagle_d2.media.labels.marks import rectangle
 
 from ..teaching.features import rescaled
-from .lookout import Board, View
+from .board import Board, View
 from .masks import tile_logits
 from .pupil import Lesson
 

@@ -15,7 +15,7 @@ from eagle_d2.networks.taught_net import among_pixels
 from ..resampling import Patch
 from ..teaching.features import Stored, rescaled
 from ..teaching.learner import Head
-from .lookout import READY, Board
+from .board import READY, Board
 
 _FINE_TILES = 40  # in a wider view, a tile is too small on the screen to need all its cells
 

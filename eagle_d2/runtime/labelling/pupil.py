@@ -20,7 +20,8 @@ from ..teaching.estimate import Estimate, estimate
 from ..teaching.examples import FOUND, Examples, spots_by_tile, weighed
 from ..teaching.features import described
 from ..teaching.learner import Head, Learner, Space, untaught_head
-from .lookout import READY, WAITING, Board, Lookout
+from .board import READY, WAITING, Board
+from .lookout import Lookout
 from .store import Work
 
 _SURVEY_SPOTS, _SPOTS_OF_A_TILE, _SURVEY_TILES = 2000, 200, 300

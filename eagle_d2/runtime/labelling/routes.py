@@ -19,9 +19,9 @@ from eagle_d2.media.labels.parsing import coordinates, reading
 from eagle_d2.media.source import MAX_PIXELS
 from eagle_d2.storage import digest
 
+from .board import View
 from .desk import Desk
 from .display import SIDE
-from .lookout import View
 from .store import Mark
 
 Json = dict[str, Any]

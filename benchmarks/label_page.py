@@ -41,15 +41,18 @@ def measure(page: Page, footage: Path, folder: Path) -> list[str]:
         expect(page.locator("#status")).to_contain_text("Ready", timeout=300_000)
         ready = time.perf_counter() - started
         page.locator("#begin").click()
-        random, seconds = np.random.default_rng(0), []
+        random, seconds, answered = np.random.default_rng(0), [], set[str]()
+        page.on("response", lambda response: answered.add(response.url.rpartition("/")[2]))
         for click in range(_CLICKS):
             page.wait_for_timeout(1000)
             page.keyboard.press(str(1 + click % 7))
+            answered.clear()
             started = time.perf_counter()
-            with page.expect_response(re.compile("edits/draw")):
-                page.mouse.click(*random.uniform((450, 100), (1100, 600)))
-            with page.expect_request(re.compile("masks")) as request:
-                pass
+            # Masks that were asked for before the click was saved do not count.
+            with page.expect_request(
+                lambda at: "draw" in answered and at.url.endswith("masks")
+            ) as request:
+                page.mouse.click(*random.uniform((450, 100), (1100, 600)).tolist())
             request.value.response()
             seconds.append(time.perf_counter() - started)
     finally:

@@ -27,6 +27,7 @@ _SAMPLES = 6
 _WORTH_A_STEP, _WORTH_IN_ALL = 0.01, 0.03
 
 
+@torch.no_grad()
 def frames_across(source: Source, least: float, device: str) -> float:
     """Along its short edge: `least`, doubled for as long as the same ground grows clearer."""
     network, short_edge = _judge(device)

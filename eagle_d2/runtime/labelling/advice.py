@@ -87,10 +87,12 @@ def _most_doubtful(board: Board, box: Box, lesson: Lesson, rarity: Tensor) -> tu
     for number in board.within(box):
         if (stored := board.stored(number)) is not None:
             maps = tile_logits(stored, lesson.head)
-            doubts = _doubt(maps[:-1], rarity) * maps[-1]
-            doubts = F.avg_pool2d(doubts[None], _BLUR, 1, _BLUR // 2)[0].numpy()
+            speckled = _doubt(maps[:-1], rarity) * maps[-1]
+            doubts = F.avg_pool2d(speckled[None], _BLUR, 1, _BLUR // 2)[0].numpy()
             tile = rescaled(grid.tiles[number].box, grid.scaled, grid.size)
-            shares = (np.array(divmod(doubts.argmax(), doubts.shape[1])) + 0.5) / doubts.shape
+            shares = (
+                np.array(np.unravel_index(doubts.argmax(), doubts.shape)) + 0.5
+            ) / doubts.shape
             y, x = (shares * tile.size + tile[:2]).tolist()
             if box.top <= y < box.bottom and box.left <= x < box.right:
                 found.append((float(doubts.max()), x, y))

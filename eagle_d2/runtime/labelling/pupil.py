@@ -188,5 +188,5 @@ def _with_stand_ins(
             labels=np.concatenate([examples.labels, seen[spots]]),
             weights=np.concatenate([examples.weights, weights]),
         )
-        rows = torch.cat([rows, space.survey[spots]])
+        rows = torch.cat([rows, space.survey[torch.from_numpy(spots)]])
     return examples, rows

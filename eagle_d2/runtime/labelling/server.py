@@ -4,8 +4,8 @@ import logging
 import secrets
 from typing import Any
 
-import waitress
 from flask import Flask, Response, abort, redirect, request
+from waitress.server import create_server
 from werkzeug.wrappers import Response as AnyResponse
 
 from eagle_d2.errors import InputError
@@ -32,7 +32,7 @@ class Server:
         token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a queue is no fault
         try:
-            self._server: Any = waitress.create_server(
+            self._server: Any = create_server(
                 make_app(desk, token, ticket),
                 host=_HOST,
                 port=port,

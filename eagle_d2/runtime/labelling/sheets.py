@@ -136,13 +136,11 @@ class _GeoJson(Sheet):
         return shapely.make_valid(geometry, method="structure")
 
     def record_of(self, geometry: Any) -> Record:
-        placed = shapely.transform(
-            geometry,
-            lambda x, y: self._to_map.transform(
-                *self._place.transform @ (x, y), direction="INVERSE"
-            ),
-            interleaved=False,
-        )
+        def from_pixels(x: Any, y: Any) -> tuple[Any, Any]:
+            east, north = self._place.transform @ (x, y)
+            return self._to_map.transform(east, north, direction="INVERSE")
+
+        placed = shapely.transform(geometry, from_pixels, interleaved=False)
         return {"type": "Feature", "geometry": shapely.geometry.mapping(placed)}
 
 

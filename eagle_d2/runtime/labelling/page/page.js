@@ -113,6 +113,7 @@ async function open(number, box) {
   history.replaceState(null, "", `#${number}`);
   viewer.picture = mask = ring = gesture = state.marksStamp = null;
   marks = [];
+  $("#under").textContent = "";
   viewer.redraw();
   $("#status").textContent = "Opening…";
   try {

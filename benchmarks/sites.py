@@ -148,8 +148,11 @@ def connected_boxes(mask: np.ndarray, least_pixels: int = _LEAST_PIXELS) -> np.n
 def count_matches(found: np.ndarray, truth: np.ndarray) -> int:
     """The most pairs of boxes that overlap enough, with no box in two of them."""
     first, second = found[:, None], truth[None]
-    ends = np.minimum(first[..., :2] + first[..., 2:], second[..., :2] + second[..., 2:])
-    common = (ends - np.maximum(first[..., :2], second[..., :2])).clip(min=0).prod(2)
+    # In small steps, as mypy takes minutes over NumPy's overloads when they are nested.
+    first_start, second_start = first[..., :2], second[..., :2]
+    first_end, second_end = first_start + first[..., 2:], second_start + second[..., 2:]
+    starts, ends = np.maximum(first_start, second_start), np.minimum(first_end, second_end)
+    common = (ends - starts).clip(min=0).prod(2)
     union = first[..., 2:].prod(2) + second[..., 2:].prod(2) - common
     fits = common >= _LEAST_OVERLAP * union
     return int(fits[linear_sum_assignment(fits, maximize=True)].sum())

@@ -32,7 +32,7 @@ class Server:
         token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a queue is no fault
         try:
-            self._server: Any = create_server(
+            server: Any = create_server(
                 make_app(desk, token, ticket),
                 host=_HOST,
                 port=port,
@@ -41,7 +41,7 @@ class Server:
             )
         except OSError as error:
             raise InputError(f"Port {port} cannot be used ({error.strerror}).") from error
-        address = f"http://{_HOST}:{self._server.effective_port}"
+        self._server, address = server, f"http://{_HOST}:{server.effective_port}"
         self.link, self.one_time_link = f"{address}/{token}/", f"{address}/{ticket}"
 
     def run(self) -> None:

@@ -1,9 +1,8 @@
-"""What clicks on the page of `eagle-d2 label` are worth, and how quickly its masks follow."""
+"""What clicks on the page of `eagle-d2 label` are worth."""
 
 import argparse
 import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -21,31 +20,21 @@ from eagle_d2.runtime import read_weights
 from eagle_d2.runtime.labelling import Desk
 from eagle_d2.runtime.labelling.board import READY, Board
 from eagle_d2.runtime.labelling.masks import draw_ids
-from eagle_d2.runtime.labelling.server import make_app
 from eagle_d2.runtime.teaching import Features, teach
 
 from .teaching import UAVID, Frames, clicks, labelled_frames, mean_iou
 
 _GUIDED, _RANDOM, _DRAWS = 100, 200, 3
-_SCREEN = (562, 1000)  # a frame on the page, in a window of 1280 by 720
 
 
-def guided(random: np.random.Generator, seconds: list[float], in_ring: bool) -> Labels:
+def guided(random: np.random.Generator, in_ring: bool) -> Labels:
     """One random click on each class, as the page asks, and then where "next" leads."""
     frames = _footage()
     with _desk() as desk:
         numbers = {shot.path: number for number, shot in enumerate(desk.pictures)}
-        client = make_app(desk, "page", "unused").test_client()
 
         def click(path: Path, label: int, x: float, y: float) -> None:
-            started, own = time.perf_counter(), {"picture": numbers[path]}
-            client.post("/page/edits/draw", json=own | {"name": UAVID[label], "points": [[x, y]]})
-            client.post("/page/look", json=own | {"box": Box.of(frames[path].shape)})
-            answer = client.post(
-                "/page/masks", json=own | {"size": _SCREEN, "box": Box.of(_SCREEN)}
-            )
-            assert answer.status_code == 200
-            seconds.append(time.perf_counter() - started)
+            desk.store.draw(numbers[path], UAVID[label], np.array([(x, y)]))
 
         for picture in clicks(frames, UAVID, random, 1).pictures:
             for mark in picture.marks:
@@ -153,10 +142,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         arguments
     )
     reuse_freed_memory()
-    seconds: list[float] = []
     rows: dict[str, Callable[[np.random.Generator], Labels]] = {
-        f"{_GUIDED}, in the ring": partial(guided, seconds=seconds, in_ring=True),
-        f"{_GUIDED}, on the largest error": partial(guided, seconds=seconds, in_ring=False),
+        f"{_GUIDED}, in the ring": partial(guided, in_ring=True),
+        f"{_GUIDED}, on the largest error": partial(guided, in_ring=False),
         f"{_RANDOM}, on any pixels": anywhere,
         f"{_RANDOM}, as many on each class": by_class,
     }
@@ -165,8 +153,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         scores = [score(label(np.random.default_rng(draw))) for draw in range(_DRAWS)]
         each = ", ".join(f"{at:.1f}" for at in scores)
         print(f"| {row} | {statistics.fmean(scores):.1f} ({each}) |", flush=True)
-    median, slow, worst = np.percentile(seconds, [50, 95, 100])
-    print(f"From a click to its masks: {median:.2f} s, {slow:.2f} s for 95%, {worst:.2f} s at most")
 
 
 if __name__ == "__main__":

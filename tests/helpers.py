@@ -42,6 +42,14 @@ AST_LAYERS = {"MODEL.AST.SIM_LAYER": "layer1", "MODEL.AST.NORM_LAYER": "layer2"}
 DEEPLAB = {"MODEL.META_ARCHITECTURE": "DeepLabV2", "MODEL.BACKBONE.NAME": "TimmStages"}
 # What a method needs beyond the tiny config. One that is not listed needs nothing.
 METHOD_NEEDS = {
+    "RegionCrossView": {
+        "ADAPTATION.REGIONS.ENCODER": "test_vit",
+        "ADAPTATION.REGIONS.ENCODER_WEIGHTS": "random",
+        "ADAPTATION.REGIONS.SIZE": 128,
+        "ADAPTATION.REGIONS.CROPS": 8,
+        "ADAPTATION.REGIONS.BANK_SIZE": 30,
+        "ADAPTATION.REGIONS.SUBSPACE_DIM": 4,
+    },
     "AST": AST_LAYERS | {"MODEL.TIMM.NAME": "test_resnet", "MODEL.TIMM.STAGES": (1, 2, 3, 4)},
     "DADA": DEEPLAB | {"MODEL.DEEPLAB.DEPTH": True, "DATASETS.TRAIN": ("street_with_depth",)},
     "ClipNaming": {"DATASETS.UNSEEN": ("tree",), "DATASETS.UNSEEN_NAMES_KNOWN": True},
@@ -250,14 +258,6 @@ def write_own_folders(root, directory):
         },
         "ADAPTATION": {
             "METHODS": ["CrossView"],
-            "REGIONS": {
-                "ENCODER": "test_vit",
-                "ENCODER_WEIGHTS": "random",
-                "SIZE": 128,
-                "CROPS": 8,
-                "BANK_SIZE": 30,
-                "SUBSPACE_DIM": 4,
-            },
             "ADVENT": {"CHANNELS": 4},
             "FLOW": {"SIZE": 16, "SCALES": 2, "COUPLINGS": 2, "CHANNELS": 8},
             "DAFORMER": {"RARE_CLASS_PIXELS": 300, "THINGS": ["tree"], "THRESHOLD": 0.3},

@@ -314,9 +314,9 @@ def test_empty_parts_are_known_without_decoding_them(tmp_path, monkeypatch, how)
         )
     decoded, read = [], rasterio.io.DatasetReader.read
 
-    def counted(dataset, *bands, window):
+    def counted(dataset, *bands, window, **others):
         decoded.append(Box(*np.transpose(window).ravel()).area)
-        return read(dataset, *bands, window=window)
+        return read(dataset, *bands, window=window, **others)
 
     monkeypatch.setattr(rasterio.io.DatasetReader, "read", counted, raising=False)
     assert_array_equal(validity(path), image[..., 3] > 0)

@@ -14,13 +14,17 @@ from eagle_d2.engine import Trainer
 from eagle_d2.errors import InputError
 from eagle_d2.geodesic import Cosine
 
-from .helpers import COLOURS, DETAIL_NET, blocks, configure, save
+from .helpers import COLOURS, DETAIL_NET, METHOD_NEEDS, blocks, configure, save
 
 KEY = "ADAPTATION.REGIONS."
 
 
 def prepared(config_file, others=None, **options):
-    overrides = {KEY + name: value for name, value in options.items()} | (others or {})
+    overrides = (
+        METHOD_NEEDS["RegionCrossView"]
+        | {KEY + name: value for name, value in options.items()}
+        | (others or {})
+    )
     trainer = Trainer(
         configure(config_file, {"ADAPTATION.METHODS": ("RegionCrossView",)} | overrides)
     )

@@ -77,7 +77,10 @@ def distilled(config_file, directory, network):
     return {name: tensor - start[name] for name, tensor in trainer.model.state_dict().items()}
 
 
-REGIONS = {"ADAPTATION.METHODS": ("RegionCrossView",), "ADAPTATION.REGIONS.PROMPT_WEIGHT": 30.0}
+REGIONS = METHOD_NEEDS["RegionCrossView"] | {
+    "ADAPTATION.METHODS": ("RegionCrossView",),
+    "ADAPTATION.REGIONS.PROMPT_WEIGHT": 30.0,
+}
 
 
 def worker(rank, config_file, directory):

@@ -49,7 +49,19 @@ def test_source_only_differs_from_eagle_in_its_method_alone():
 
 
 @pytest.mark.parametrize(
-    "method", ["advent", "sac", "proda", "bimal", "daformer", "mic", "crovia", "polar"]
+    "method",
+    [
+        "advent",
+        "sac",
+        "proda",
+        "bimal",
+        "daformer",
+        "mic",
+        "crovia",
+        "polar",
+        "eagle_regions",
+        "eagle_paper",
+    ],
 )
 def test_baselines_have_the_network_data_and_budget_of_source_only(method):
     own, plain = (

@@ -31,9 +31,10 @@ SOLVER:
   MAX_GRADIENT_NORM: 0.0
   MAX_ITER: 350
   CHECKPOINT_PERIOD: 1000
-# These methods start half way. Averages and periods shrink with the run, and sizes with the crop.
+# Every method starts half way. Averages and periods shrink with the run, and sizes with the crop.
 ADAPTATION:
   CROSS_VIEW: {START: 0.5, VECTOR_SIZE: [40, 40]}
+  REGIONS: {START: 0.5}
   TARGET_STATISTICS: {START: 0.5}
   SELF_TRAINING: {START: 0.5}
   ADVENT: {START: 0.5, CHANNELS: 16, LEARNING_RATE: 0.001}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -27,7 +28,7 @@ from .teaching import UAVID, Frames, clicks, labelled_frames, mean_iou
 _GUIDED, _RANDOM, _DRAWS = 100, 200, 3
 
 
-def guided(random: np.random.Generator, in_ring: bool) -> Labels:
+def guided(random: np.random.Generator, aim: Literal["dot", "view", "frame"]) -> Labels:
     """One random click on each class, as the page asks, and then where "next" leads."""
     frames = _footage()
     with _desk() as desk:
@@ -44,12 +45,23 @@ def guided(random: np.random.Generator, in_ring: bool) -> Labels:
             advice = desk.advice()
             assert advice is not None
             truth = frames[path := advice.view.path]
-            if in_ring:
+            if aim == "dot":
                 click(path, *nearest_known(truth, *advice.point))
             else:
                 ids, _ = desk.ids(numbers[path], truth.shape, Box.of(truth.shape))
-                click(path, *largest_error(truth, ids))
+                seen = in_view(truth, *advice.point) if aim == "view" else truth
+                click(path, *largest_error(seen, ids))
         return read_labels(desk.directory / "labels", desk.footage)
+
+
+def in_view(truth: np.ndarray, x: float, y: float) -> np.ndarray:
+    """Unknown outside what the page shows: half of each side, around that point."""
+    height, width = truth.shape
+    half = Box.of((height // 2, width // 2)).moved(int(y) - height // 4, int(x) - width // 4)
+    shown = np.full_like(truth, IGNORE)
+    if box := half.overlap(Box.of((height, width))):
+        shown[box.slices] = truth[box.slices]
+    return shown
 
 
 def nearest_known(truth: np.ndarray, x: float, y: float) -> tuple[int, float, float]:
@@ -143,8 +155,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     reuse_freed_memory()
     rows: dict[str, Callable[[np.random.Generator], Labels]] = {
-        f"{_GUIDED}, in the ring": partial(guided, in_ring=True),
-        f"{_GUIDED}, on the largest error": partial(guided, in_ring=False),
+        f"{_GUIDED}, on the dot": partial(guided, aim="dot"),
+        f"{_GUIDED}, on the largest error in view": partial(guided, aim="view"),
+        f"{_GUIDED}, on the largest error in the frame": partial(guided, aim="frame"),
         f"{_RANDOM}, on any pixels": anywhere,
         f"{_RANDOM}, as many on each class": by_class,
     }

@@ -4,7 +4,7 @@ groups:
       source only: street_to_uavid/source_only
       constraint between regions: street_to_uavid/eagle
     overrides:
-      cached crops:  # which halves the time
+      cached crops:
         DATALOADER.CROP_POOL: 1600
         DATALOADER.NUM_WORKERS: 0
         MODEL.TIMM.CACHE_FEATURES: True
